@@ -1,0 +1,25 @@
+"""Benchmarks of depression screening from face, speech, text and EEG."""
+
+from importlib import import_module
+from typing import Any
+
+# Resolved on first use, so that `trimodal --help` and worker processes import only what they need.
+_PUBLIC = {
+    "Corpus": "trimodal.corpora.corpus",
+    "Result": "trimodal.runs.result",
+    "UserError": "trimodal.errors",
+    "load": "trimodal.corpora.layouts",
+    "run": "trimodal.runs.benchmark",
+}
+
+__all__ = list(_PUBLIC)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PUBLIC:
+        raise AttributeError(f"module 'trimodal' has no attribute {name!r}")
+    return getattr(import_module(_PUBLIC[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

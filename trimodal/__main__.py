@@ -1,0 +1,3 @@
+from trimodal.cli.main import main
+
+main()

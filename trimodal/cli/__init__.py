@@ -1,0 +1,1 @@
+"""Argument parsing only. Commands import the library inside their bodies, to keep `--help` quick."""

@@ -1,0 +1,83 @@
+"""Typed settings, and the registries that find components by name."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from importlib.metadata import entry_points
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from trimodal.errors import UserError, suggest
+
+
+class Settings(BaseModel):
+    """A table of a recipe. The docstring under each field is its reference documentation."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_nearest_setting(cls, table: Any) -> Any:
+        for key in table if isinstance(table, Mapping) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"there is no setting '{key}'. {suggest(key, cls.model_fields)}")
+        return table
+
+    @classmethod
+    def parse(cls, table: Any, place: str) -> Self:
+        """Validate a table; `place` is its dotted name in the recipe."""
+        try:
+            return cls.model_validate(table)
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = ".".join(str(part) for part in (place, *first["loc"]) if part != "")
+            cause = first["msg"].removeprefix("Value error, ")
+            given = "" if first["type"] in ("value_error", "missing") else f", but is {first['input']!r}."
+            raise UserError(f"{where or 'recipe'}: {cause}{given}") from None
+
+
+class Component(Settings):
+    """Settings with behaviour: an encoder, a head, a fusion rule and so on."""
+
+    version: ClassVar[int] = 1
+    """Raise it whenever the same settings come to give another result: it is part of every cache key."""
+
+    def identity(self) -> dict[str, Any]:
+        """All that determines this component's output, as JSON."""
+        return {"class": type(self).__name__, "version": self.version, **self.model_dump(mode="json")}
+
+
+C = TypeVar("C", bound=Component)
+
+
+class Registry(Generic[C]):
+    """Components of one sort: built in, added by `register`, or from the entry-point group `trimodal.<sort>`."""
+
+    def __init__(self, sort: str, built_in: Mapping[str, str]) -> None:
+        self.sort = sort
+        self._known: dict[str, str | type[C]] = dict(built_in)
+
+    def register(self, kind: str, component: type[C]) -> None:
+        self._known[kind] = component
+
+    def kinds(self) -> list[str]:
+        for plugin in entry_points(group=f"trimodal.{self.sort}"):
+            self._known.setdefault(plugin.name, plugin.value)
+        return sorted(self._known)
+
+    def find(self, kind: str, place: str = "") -> type[C]:
+        if kind not in self._known and kind not in self.kinds():
+            raise UserError(
+                f"{place or self.sort}: '{kind}' is not among the {self.sort}. {suggest(kind, self._known)}"
+            )
+        found = self._known[kind]
+        if not isinstance(found, str):
+            return found
+        module, name = found.split(":")
+        return getattr(import_module(module), name)
+
+    def build(self, name: str, table: Mapping[str, Any], place: str = "") -> C:
+        """The component of a recipe table. Its `kind` is the table's name unless the table gives one."""
+        place = place or f"{self.sort}.{name}"
+        settings = dict(table)
+        return self.find(settings.pop("kind", name), place).parse(settings, place)

@@ -1,0 +1,1 @@
+"""One thin reader for each layout, all giving the same `Corpus`."""

@@ -1,0 +1,142 @@
+"""The corpus: items that point at recordings, grouped into sessions and participants."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from trimodal.errors import UserError, suggest
+from trimodal.learning.target import TargetSettings
+from trimodal.records import Source
+
+if TYPE_CHECKING:
+    from trimodal.splits.split import Split
+
+
+@dataclass(frozen=True, eq=False)
+class Item:
+    """One answer, clip or recording."""
+
+    participant: str
+    sources: Mapping[str, Source]
+    """By slot: a modality, or an extra of one such as `speech.covarep` or `text.interviewer`."""
+    session: str = "1"
+    task: str = ""
+    language: str | None = None
+    columns: Mapping[str, Any] = field(default_factory=dict)
+    """`label`, `score`, `age`, `sex` and so on, as numbers or text. None is unknown."""
+    place: str = ""
+    """Where it is listed, for messages: `manifest.csv, row 14`."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something wrong with the data."""
+
+    participant: str
+    path: str
+    reason: str
+    modality: str = ""
+    session: str = ""
+    excludes: bool = True
+    """Whether something is left out for it, which makes it a row of `exclusions.csv`."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Corpus:
+    """Recordings and what is known of them. Nothing is decoded until it is needed."""
+
+    items: Sequence[Item]
+    layout: str = "manifest"
+    root: Path | None = None
+    target: TargetSettings = field(default_factory=TargetSettings)
+    """What the layout knows of its label. A recipe's `[target]` table overrides it key by key."""
+    split: "Split | None" = None
+    """The released split, which is the default."""
+    problems: Sequence[Problem] = ()
+    notes: Sequence[str] = ()
+    """Sentences for `check` and the report's first screen. They name no participant."""
+    synthetic: bool = False
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """The `[corpus]` settings that it was read with."""
+
+    @classmethod
+    def from_arrays(
+        cls,
+        features: Mapping[str, Any],
+        labels: Any = None,
+        participants: Any = None,
+        *,
+        scores: Any = None,
+        sessions: Any = None,
+        columns: Mapping[str, Any] | None = None,
+    ) -> "Corpus":
+        """A corpus of ready features, a row a session.
+
+        Each modality is sessions x dims, sessions x segments x dims, or a list of segments x dims arrays. A row of
+        nothing but NaN is missing. Without `participants`, every row is another person. `columns` holds covariates
+        such as `age` or `site`.
+        """
+        from trimodal.corpora.arrays import items_from_arrays
+
+        named = {"label": labels, "score": scores, **dict(columns if columns is not None else {})}
+        return cls(items_from_arrays(features, participants, sessions, named), layout="arrays")
+
+    def __repr__(self) -> str:
+        return (
+            f"<Corpus {self.layout}: {len(self.participants)} people, {len(self.sessions)} sessions, {self.modalities}>"
+        )
+
+    @cached_property
+    def sessions(self) -> pd.DataFrame:
+        """`participant` and `session`, sorted, so that the order of a manifest's rows changes no result."""
+        keys = sorted({(item.participant, item.session) for item in self.items})
+        return pd.DataFrame(keys, columns=["participant", "session"])
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """For each item, its row of `sessions`."""
+        row = {key: number for number, key in enumerate(self.sessions.itertuples(index=False, name=None))}
+        return np.array([row[item.participant, item.session] for item in self.items], dtype=int)
+
+    @cached_property
+    def participants(self) -> list[str]:
+        return sorted({item.participant for item in self.items})
+
+    @cached_property
+    def modalities(self) -> list[str]:
+        return sorted({slot.partition(".")[0] for item in self.items for slot in item.sources})
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """The columns that hold a value for anybody."""
+        return sorted({name for item in self.items for name, value in item.columns.items() if value is not None})
+
+    @cached_property
+    def language(self) -> str | None:
+        """The commonest language of the items."""
+        counts = Counter(sorted(item.language for item in self.items if item.language))
+        return counts.most_common(1)[0][0] if counts else None
+
+    def column(self, name: str, strict: bool = False) -> pd.Series:
+        """A value for each session, NaN where unknown. If its items disagree: the first, or when `strict` an error."""
+        if name not in self.columns:
+            raise UserError(f"The data have no values in a column '{name}'. {suggest(name, self.columns)}")
+        first: dict[int, Item] = {}
+        for row, item in zip(self.rows.tolist(), self.items, strict=True):
+            if item.columns.get(name) is None:
+                continue
+            earlier = first.setdefault(row, item)
+            if strict and earlier.columns[name] != item.columns[name]:
+                raise UserError(
+                    f"{item.place}: conflicting {name} for participant '{item.participant}': {item.columns[name]!r} "
+                    f"here, but {earlier.columns[name]!r} at {earlier.place}. A session has one {name}: correct it, "
+                    "or tell the sessions apart in a `session` column."
+                )
+        values = [first[row].columns[name] if row in first else np.nan for row in range(len(self.sessions))]
+        return pd.Series(values, name=name)

@@ -1,0 +1,79 @@
+"""The contract of an encoder."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Literal, Self
+
+from trimodal.components import Component
+from trimodal.errors import UnusableError
+from trimodal.records import Features, Missing, Source
+from trimodal.store.models import ModelRef
+
+
+class Sink(ABC):
+    """Takes one item's chunks in order. Either method may raise `UnusableError`."""
+
+    @abstractmethod
+    def push(self, chunk: Any) -> None:
+        """Other sinks get the same chunk, so leave it as it is."""
+
+    @abstractmethod
+    def finish(self) -> Features | Missing: ...
+
+
+class Gather(Sink):
+    """A sink for streams small enough to hold whole."""
+
+    def __init__(self, encode: Callable[[list[Any]], Features | Missing]) -> None:
+        self.chunks: list[Any] = []
+        self._encode = encode
+
+    def push(self, chunk: Any) -> None:
+        self.chunks.append(chunk)
+
+    def finish(self) -> Features | Missing:
+        return self._encode(self.chunks)
+
+
+class Encoder(Component):
+    """Turns one modality's chunks into features. Import heavy libraries inside methods."""
+
+    modality: ClassVar[str | None]
+    """None: whichever modality has a source that it accepts."""
+    kinds: ClassVar[frozenset[str]]
+    """The kinds of source that it can encode."""
+    producer: ClassVar[str | None] = None
+    """Whose chunks it takes, if not its modality's."""
+    needs: ClassVar[frozenset[str]] = frozenset()
+    """Costly extras that it wants in the chunks, such as `crops`."""
+    scaling: ClassVar[Literal["standard", "counts"]] = "standard"
+    """How a head treats the dims inside the fold: z-scores, or TF-IDF for counts, where an absent name is zero."""
+
+    def slot(self, modality: str) -> str:
+        """Which of an item's sources it reads: `speech`, say, or a corpus's extra such as `speech.covarep`."""
+        return modality
+
+    def accepts(self, source: Source) -> bool:
+        return source.kind in self.kinds
+
+    def for_language(self, language: str | None) -> Self:
+        """These settings with all that depends on the corpus's language filled in."""
+        return self
+
+    def models(self) -> list[ModelRef]:
+        """The pretrained models that it loads. Their revisions join its cache key."""
+        return []
+
+    @abstractmethod
+    def open(self) -> Sink: ...
+
+    def finish_all(self, sinks: Sequence[Sink]) -> list[Features | Missing]:
+        """Finish several short items at once. Override it to batch them through a network."""
+        return [_finish(sink) for sink in sinks]
+
+
+def _finish(sink: Sink) -> Features | Missing:
+    try:
+        return sink.finish()
+    except UnusableError as error:
+        return Missing(str(error))

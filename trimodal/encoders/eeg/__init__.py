@@ -1,0 +1,3 @@
+"""Encoders of eeg."""
+
+ENCODERS: dict[str, str] = {}

@@ -1,0 +1,3 @@
+"""Encoders of face."""
+
+ENCODERS: dict[str, str] = {}

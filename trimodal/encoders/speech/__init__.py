@@ -1,0 +1,3 @@
+"""Encoders of speech."""
+
+ENCODERS: dict[str, str] = {}

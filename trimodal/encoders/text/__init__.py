@@ -1,0 +1,3 @@
+"""Encoders of text."""
+
+ENCODERS: dict[str, str] = {}

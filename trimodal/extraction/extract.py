@@ -1,0 +1,98 @@
+"""Blocks of features for a corpus, and the list of what was left out."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from pydantic import Field
+
+from trimodal.components import Settings
+from trimodal.corpora.corpus import Corpus, Problem
+from trimodal.extraction.fill import Filled, fill
+from trimodal.extraction.plan import Channel
+from trimodal.learning.blocks import Block, Part
+from trimodal.media.base import Damage
+from trimodal.parallel import Pool
+from trimodal.records import Missing
+from trimodal.store.cache import digest
+
+
+class ExtractionSettings(Settings):
+    """When an item counts as missing."""
+
+    quality_floor: float | dict[str, float] = 0.1
+    """An item whose quality (0 to 1) is below this counts as missing. One figure, or one for each modality."""
+    stall_seconds: float = Field(600, gt=0)
+    """A decoder that makes no progress for this long is stopped, and its item left out."""
+
+    def floor(self, modality: str) -> float:
+        if isinstance(self.quality_floor, dict):
+            return self.quality_floor.get(modality, type(self).model_fields["quality_floor"].default)
+        return self.quality_floor
+
+
+@dataclass(frozen=True)
+class Extraction:
+    blocks: dict[str, Block]
+    """By channel name. A channel with nothing usable has a block with no row present."""
+    problems: list[Problem]
+    fingerprint: str
+    """A hash of the recordings, and of whose they are."""
+    key: str
+    """A hash of all that the blocks depend on."""
+    computed: int
+    """How many encodings were not in the cache."""
+
+
+def extract_blocks(
+    corpus: Corpus,
+    channels: Sequence[Channel],
+    pool: Pool,
+    settings: ExtractionSettings | None = None,
+    damage: Damage | None = None,
+    seed: int = 0,
+) -> Extraction:
+    settings = settings or ExtractionSettings()
+    filled = fill(corpus, channels, pool, damage, seed, settings.stall_seconds)
+    blocks, reasons = {}, defaultdict(list)
+    for channel in channels:
+        sessions: list[list[Part]] = [[] for _ in range(len(corpus.sessions))]
+        for position, result in _usable(corpus, channel, filled, settings.floor(channel.modality)).items():
+            if isinstance(result, Part):
+                sessions[corpus.rows[position]].append(result)
+            else:
+                reasons[position, channel.modality, channel.sources[position].place, result.reason].append(channel.name)
+        blocks[channel.name] = Block.from_parts(channel.name, sessions, channel.encoder.scaling)
+    problems = []
+    for (position, modality, path, reason), failed in reasons.items():
+        item = corpus.items[position]
+        readers = [channel for channel in channels if channel.modality == modality and position in channel.sources]
+        scope = "" if len(failed) == len(readers) else f" (for {', '.join(failed)} only)"
+        problems.append(Problem(item.participant, path or item.place, reason + scope, modality, item.session))
+    whose = [(item.participant, item.session, item.task) for item in corpus.items]
+    recordings = {(*whose[at[1]], at[0].partition("@")[0], found) for at, found in filled.recordings.items()}
+    keys = [(name, whose[position], key) for (name, position), key in filled.keys.items()]
+    key = digest([keys, sorted(reasons), settings.quality_floor])
+    return Extraction(blocks, problems, digest(sorted(recordings)), key, filled.computed)
+
+
+def _usable(corpus: Corpus, channel: Channel, filled: Filled, floor: float) -> dict[int, Part | Missing]:
+    """Each item's result, after the checks that need the whole channel."""
+    results = {position: filled.results[channel.name, position] for position in channel.sources}
+    parts = {position: part for position, part in results.items() if isinstance(part, Part)}
+    widths = Counter(len(part.pooled) for part in parts.values() if part.names is None)
+    usual = max(sorted(widths), key=widths.__getitem__, default=0)
+    owners = defaultdict(set)
+    for position in parts:
+        if channel.sources[position].path and channel.sources[position].kind != "text":  # people can say the same
+            owners[filled.recordings[channel.name, position]].add(corpus.items[position].participant)
+    for position, part in parts.items():
+        recording = filled.recordings[channel.name, position]
+        if part.names is None and len(part.pooled) != usual:
+            results[position] = Missing(f"it has {len(part.pooled)} dims where most have {usual}; save segments x dims")
+        elif part.quality < floor:
+            results[position] = Missing(f"its quality, {part.quality:.2f}, is below the floor of {floor:g}")
+        else:
+            shared = recording if len(owners.get(recording, ())) > 1 else None
+            results[position] = replace(part, task=corpus.items[position].task, shared=shared)
+    return results

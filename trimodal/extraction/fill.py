@@ -1,0 +1,128 @@
+"""Getting every item's features: from the cache where they are, else from the pool."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from trimodal.corpora.corpus import Corpus
+from trimodal.errors import UnusableError
+from trimodal.extraction.plan import Channel
+from trimodal.extraction.worker import Mishap, Task, as_part, checked, failure, run_tasks
+from trimodal.learning.blocks import Part
+from trimodal.media.base import Damage, Request
+from trimodal.media.ready import read_ready
+from trimodal.media.sources import content_digest, selection_key
+from trimodal.parallel import Crash, Pool
+from trimodal.records import Missing, Source
+from trimodal.store.cache import Shelf, digest
+from trimodal.store.models import fetch
+from trimodal.terminal import progress
+
+_BATCH_BYTES = 2**21
+_BATCH_TASKS = 64
+_FEWEST_BATCHES = 8
+
+
+@dataclass
+class Filled:
+    """Keyed by channel name and the item's position."""
+
+    results: dict[tuple[str, int], Part | Missing] = field(default_factory=dict)
+    recordings: dict[tuple[str, int], str] = field(default_factory=dict)
+    """A hash of the content, and of the spans taken from it."""
+    keys: dict[tuple[str, int], str] = field(default_factory=dict)
+    """A hash of all that the features depend on."""
+    computed: int = 0
+
+
+def fill(
+    corpus: Corpus, channels: Sequence[Channel], pool: Pool, damage: Damage | None, seed: int, stall_seconds: float
+) -> Filled:
+    filled = Filled()
+    found: dict[str, Part | Missing] = {}
+    tasks: dict[str, Task] = {}
+    contents: dict[Source, str] = {}
+    for channel in channels:
+        revisions = {model: fetch(model).revision for model in channel.models()}
+        encoding = digest([channel.encoder.identity(), [revisions[model] for model in channel.encoder.models()]])
+        for position, source in progress(channel.sources.items(), len(channel.sources), f"Looking up {channel.name}"):
+            item, at = corpus.items[position], (channel.name, position)
+            try:
+                content = contents[source] = contents.get(source) or content_digest(source)
+            except (OSError, UnusableError) as error:
+                filled.results[at] = failure(error)
+                continue
+            recording = filled.recordings[at] = digest([content, source.spans, source.options])
+            if source.kind == "features" and source.member is None:
+                filled.results[at], filled.keys[at] = _read_directly(source), recording
+                continue
+            request = Request(language=item.language or corpus.language)
+            if damage and damage.reaches(channel.modality, source):
+                request = replace(request, damage=damage, seed=int(digest([seed, content])[:15], 16))
+            producer = channel.producer
+            models = [revisions[model] for model in producer.models(source)]
+            reading = digest(
+                [content, selection_key(source), producer.key(source, request.language), models, request.damage_key()]
+            )
+            key = filled.keys[at] = digest([reading, encoding])
+            shelf = Shelf.of(content)
+            shelf.claim(item.participant)
+            if key in found:
+                continue
+            if (cached := shelf.get_features(key)) is not None:
+                found[key] = as_part(cached, shelf, key)
+            else:
+                tasks.setdefault(reading, Task(source, producer, request, shelf, {})).encoders[key] = channel.encoder
+    computed = _compute(list(_batches(tasks.values())), pool, stall_seconds)
+    found |= computed
+    filled.computed = len(computed)
+    filled.results |= {at: found[key] for at, key in filled.keys.items() if key in found}
+    return filled
+
+
+def _read_directly(source: Source) -> Part | Missing:
+    """Ready features are as quick to read as a cache entry would be."""
+    try:
+        result = checked(read_ready(source))
+    except (OSError, UnusableError) as error:
+        return failure(error)
+    return result if isinstance(result, Missing) else Part.of(result, partial(read_ready, source))
+
+
+def _size(task: Task) -> int:
+    return task.source.path.stat().st_size if task.source.path else len(str(task.source.inline))
+
+
+def _batches(tasks: Iterable[Task]) -> Iterator[list[Task]]:
+    """Long recordings go alone, longest first; short ones go together, so that networks can batch them."""
+    by_producer: dict[str, list[tuple[int, Task]]] = defaultdict(list)
+    for task in tasks:
+        by_producer[type(task.producer).__name__].append((_size(task), task))
+    for sized in by_producer.values():
+        room = min(_BATCH_BYTES, sum(size for size, _ in sized) / _FEWEST_BATCHES)
+        batch: list[Task] = []
+        used = 0
+        for size, task in sorted(sized, key=lambda pair: -pair[0]):
+            if batch and (used + size > room or len(batch) == _BATCH_TASKS):
+                yield batch
+                batch, used = [], 0
+            batch.append(task)
+            used += size
+        yield batch
+
+
+def _compute(batches: list[list[Task]], pool: Pool, stall_seconds: float) -> dict[str, Part | Missing]:
+    found: dict[str, Part | Missing] = {}
+    singly: list[list[Task]] = []
+    finished = pool.map_surviving(partial(run_tasks, stall_seconds=stall_seconds), batches)
+    for position, result in progress(finished, len(batches), "Encoding"):
+        batch = batches[position]
+        if not isinstance(result, Crash):
+            found |= result
+        elif len(batch) > 1:
+            singly += [[task] for task in batch]
+        else:
+            reason = f"decoding it crashed, or made no progress for {stall_seconds:g} seconds"
+            found |= dict.fromkeys(batch[0].encoders, Mishap(reason))
+    return found | (_compute(singly, pool, stall_seconds) if singly else {})

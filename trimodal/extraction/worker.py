@@ -1,0 +1,115 @@
+"""What a worker process does: decode each source once, feed its encoders, and cache the results."""
+
+import errno
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from trimodal.encoders.base import Encoder, Sink
+from trimodal.errors import UnusableError, UserError
+from trimodal.learning.blocks import Part
+from trimodal.media.base import Producer, Request
+from trimodal.records import Features, Missing, Source
+from trimodal.store.cache import Shelf
+from trimodal.watchdog import heartbeat, watching
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """One source, and the encoders that want it, by cache key."""
+
+    source: Source
+    producer: Producer
+    request: Request
+    shelf: Shelf
+    encoders: dict[str, Encoder]
+
+
+@dataclass(frozen=True)
+class Mishap(Missing):
+    """A failure that may not be the recording's fault, and so is not cached."""
+
+
+def run_tasks(tasks: Sequence[Task], stall_seconds: float) -> dict[str, Part | Missing]:
+    with watching(stall_seconds):
+        results: dict[str, Features | Missing] = {}
+        fed: dict[int, tuple[Encoder, dict[str, Sink]]] = {}
+        for task in tasks:
+            for key, outcome in _feed(task).items():
+                if isinstance(outcome, Missing):
+                    results[key] = outcome
+                else:
+                    fed.setdefault(id(task.encoders[key]), (task.encoders[key], {}))[1][key] = outcome
+        for encoder, sinks in fed.values():
+            heartbeat()
+            try:
+                results |= zip(sinks, map(checked, encoder.finish_all(list(sinks.values()))), strict=True)
+            except Exception as error:
+                if len(sinks) > 1 and not isinstance(error, UserError):  # find whose fault it is
+                    return {key: found for task in tasks for key, found in run_tasks([task], stall_seconds).items()}
+                results |= dict.fromkeys(sinks, failure(error))
+    shelves = {key: task.shelf for task in tasks for key in task.encoders}
+    for key, result in results.items():
+        if not isinstance(result, Mishap):
+            shelves[key].put_features(key, result)
+    return {key: as_part(result, shelves[key], key) for key, result in results.items()}
+
+
+def _feed(task: Task) -> dict[str, Sink | Missing]:
+    outcomes: dict[str, Any] = {key: encoder.open() for key, encoder in task.encoders.items()}
+    needs = frozenset().union(*(encoder.needs for encoder in task.encoders.values()))
+    request = replace(task.request, needs=needs, shelf=task.shelf)
+    try:
+        with closing(chunk for chunk in task.producer.stream(task.source, request)) as chunks:
+            for chunk in chunks:
+                for key, sink in outcomes.items():
+                    heartbeat()
+                    try:
+                        if not isinstance(sink, Missing):
+                            sink.push(chunk)
+                    except Exception as error:
+                        outcomes[key] = failure(error)
+    except Exception as error:
+        return dict.fromkeys(outcomes, failure(error))
+    return outcomes
+
+
+def failure(error: Exception) -> Missing:
+    """What an exception means for one item. Those that concern the whole run are raised again."""
+    if isinstance(error, UnusableError):
+        return Missing(str(error))
+    if isinstance(error, UserError | ImportError):
+        raise error
+    if isinstance(error, MemoryError) or getattr(error, "errno", None) in (errno.ENOSPC, errno.ENOMEM):
+        raise UserError("The machine ran out of memory or disk space. Free some, or use fewer --workers.") from error
+    if isinstance(error, OSError) and error.strerror:
+        return Mishap(f"it cannot be read: {error.strerror}")
+    return Mishap(f"it could not be encoded: {type(error).__name__}: {error}")
+
+
+def checked(result: Features | Missing) -> Features | Missing:
+    """Let nothing through that only looks like features."""
+    if isinstance(result, Missing):
+        return result
+    values = np.asarray(result.values, dtype=np.float32)
+    summary = None if result.summary is None else np.asarray(result.summary, dtype=np.float32)
+    result = replace(result, values=values, summary=summary)
+    if values.size == 0 or np.isnan(result.pooled()).all():
+        return Missing("it holds no values that can be measured")
+    if np.isinf(values).any() or np.isinf(result.pooled()).any():
+        return Missing("its features hold infinite values")
+    return result
+
+
+def as_part(result: Features | Missing, shelf: Shelf, key: str) -> Part | Missing:
+    return result if isinstance(result, Missing) else Part.of(result, partial(_reload, shelf, key))
+
+
+def _reload(shelf: Shelf, key: str) -> Features:
+    if not isinstance(features := shelf.get_features(key), Features):
+        raise UserError(f"{shelf.folder}: a cache entry vanished during the run. Run the same command again.")
+    return features

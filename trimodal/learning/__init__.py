@@ -1,0 +1,1 @@
+"""The types that heads, fusion rules and the protocol share."""

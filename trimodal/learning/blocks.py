@@ -1,0 +1,140 @@
+"""One encoder's features over the sessions of a corpus."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from trimodal.records import Features, measured_mean
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """One item's features. Its segments are loaded only when a head asks for them."""
+
+    pooled: np.ndarray
+    names: tuple[str, ...] | None
+    segments: int
+    seconds: float
+    quality: float
+    load: Callable[[], Features]
+    task: str = ""
+    shared: str | None = None
+    """The hash of its recording, if another participant has the same one."""
+
+    @classmethod
+    def of(cls, features: Features, load: Callable[[], Features]) -> "Part":
+        return cls(features.pooled(), features.names, len(features.values), features.seconds, features.quality, load)
+
+
+@dataclass(frozen=True, eq=False)
+class Segments:
+    """One session's segments, its items one after another."""
+
+    values: np.ndarray
+    """Segments x dims, NaN where not measured."""
+    times: np.ndarray
+    """The middle of each segment in seconds on its item's clock; NaN without one."""
+    items: np.ndarray
+    """For each segment, the position of its item in the session."""
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """A row a session. What an absent row holds is never to be used."""
+
+    name: str
+    """`modality@encoder`."""
+    modality: str
+    values: np.ndarray
+    """Sessions x dims, pooled over segments and items; NaN where not measured."""
+    present: np.ndarray
+    quality: np.ndarray
+    parts: np.ndarray | None = None
+    """For each session, a tuple of `Part`. None if the pooled row is its only segment."""
+    names: tuple[str, ...] | None = None
+    scaling: str = "standard"
+
+    @classmethod
+    def from_values(cls, name: str, values: np.ndarray, scaling: str = "standard") -> "Block":
+        """A block of pooled features alone; a row of nothing but NaN is absent."""
+        present = ~np.isnan(values).all(axis=1)
+        return cls(name, name.partition("@")[0], values, present, present.astype(float), scaling=scaling)
+
+    @classmethod
+    def from_parts(
+        cls, name: str, sessions: Sequence[Sequence[Part]], scaling: str, names: tuple[str, ...] | None = None
+    ) -> "Block":
+        """Pool each session's items. Named dims are aligned to `names`, by default all that occur."""
+        parts = np.fromiter((tuple(session) for session in sessions), dtype=object, count=len(sessions))
+        everything = [part for session in sessions for part in session]
+        if names is None and (namings := {part.names for part in everything if part.names}):
+            names = namings.pop() if len(namings) == 1 else tuple(sorted(set().union(*namings)))
+        width = len(names) if names else len(everything[0].pooled) if everything else 0
+        align = _aligner(names, scaling)
+        values = np.full((len(sessions), width), np.nan, dtype=np.float32)
+        quality = np.zeros(len(sessions))
+        for row, session in enumerate(sessions):
+            if session:
+                pooled = np.stack([align(part.pooled, part.names) for part in session])
+                weights = np.array([part.segments for part in session], dtype=float)
+                values[row] = weights @ pooled if scaling == "counts" else measured_mean(pooled, weights)
+                quality[row] = weights @ [part.quality for part in session] / weights.sum()
+        present = np.array([bool(session) for session in sessions], dtype=bool)
+        return cls(name, name.partition("@")[0], values, present, quality, parts, names, scaling)
+
+    def __len__(self) -> int:
+        return len(self.present)
+
+    def pooled(self) -> np.ndarray:
+        return self.values
+
+    def tokens(self, row: int) -> Segments:
+        """The segments of one present session."""
+        if self.parts is None:
+            return Segments(self.values[row : row + 1], np.full(1, np.nan), np.zeros(1, dtype=int))
+        align = _aligner(self.names, self.scaling)
+        items = [part.load() for part in self.parts[row]]
+        return Segments(
+            np.concatenate([align(item.values, item.names) for item in items]),
+            np.concatenate(
+                [np.full(len(i.values), np.nan) if i.times is None else i.times.mean(axis=1) for i in items]
+            ),
+            np.repeat(np.arange(len(items)), [len(item.values) for item in items]),
+        )
+
+    def take(self, rows: np.ndarray) -> Self:
+        parts = None if self.parts is None else self.parts[rows]
+        return replace(
+            self, values=self.values[rows], present=self.present[rows], quality=self.quality[rows], parts=parts
+        )
+
+    def keeping(self, kept: np.ndarray | bool) -> Self:
+        """The same rows, absent wherever `kept` is false."""
+        return replace(self, present=self.present & kept)
+
+    def refiltered(self, keep: Callable[[Part], bool], names: tuple[str, ...] | None = None) -> "Block":
+        """Pooled again from some of the items, such as those of one task, and aligned to `names` if given."""
+        assert self.parts is not None
+        sessions = [
+            list(filter(keep, parts)) if there else [] for parts, there in zip(self.parts, self.present, strict=True)
+        ]
+        return Block.from_parts(self.name, sessions, self.scaling, names or self.names)
+
+
+def _aligner(names: tuple[str, ...] | None, scaling: str) -> Callable[[np.ndarray, tuple[str, ...] | None], np.ndarray]:
+    """A function that moves an item's dims to their places among `names`."""
+    places: dict[str, int] = {}
+
+    def align(values: np.ndarray, own: tuple[str, ...] | None) -> np.ndarray:
+        if names is None or own is None or own == names:
+            return values
+        if not places:
+            places.update(zip(names, range(len(names)), strict=True))
+        columns = np.array([places.get(name, -1) for name in own])
+        aligned = np.full((*values.shape[:-1], len(names)), 0 if scaling == "counts" else np.nan, dtype=np.float32)
+        aligned[..., columns[columns >= 0]] = values[..., columns >= 0]
+        return aligned
+
+    return align

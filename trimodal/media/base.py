@@ -1,0 +1,93 @@
+"""The contract of a decoder."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from trimodal.components import Component, Registry
+from trimodal.records import Source
+from trimodal.store.cache import Shelf
+from trimodal.store.models import ModelRef
+
+
+class Damage(Component):
+    """A seeded degradation of a raw signal."""
+
+    modality: ClassVar[str]
+    kinds: ClassVar[frozenset[str]]
+    """The kinds of source that it can be done to."""
+
+    strength: float = Field(0.5, gt=0, le=1)
+    """From barely there to severe."""
+
+    def reaches(self, modality: str, source: Source) -> bool:
+        """Whether it changes what `modality` reads. Damaged audio also reaches a transcript made from it."""
+        return source.kind in self.kinds and (
+            modality == self.modality or (self.modality, modality) == ("speech", "text")
+        )
+
+    @abstractmethod
+    def apply(self, chunks: Iterator[Any], rng: np.random.Generator) -> Iterator[Any]:
+        """The damaged stream. Chunks are the rawest that the modality has: frames, samples or words."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a job asks of a producer."""
+
+    needs: frozenset[str] = field(default_factory=frozenset)
+    """The union of the `needs` of the encoders that it feeds."""
+    language: str | None = None
+    damage: Damage | None = None
+    seed: int = 0
+    """Seeds the damage; it differs from recording to recording."""
+    shelf: Shelf | None = None
+    """Where to keep costly steps, such as a track or a transcript. It is this content's own."""
+
+    def damaged(self, modality: str, chunks: Iterator[Any]) -> Iterator[Any]:
+        if self.damage is None or self.damage.modality != modality:
+            return chunks
+        return self.damage.apply(chunks, np.random.default_rng(self.seed))
+
+    def damage_key(self) -> Any:
+        return self.damage and [self.damage.identity(), self.seed]
+
+
+class Producer(Component):
+    """Decodes the sources of one modality into chunks. Its settings are the recipe's `[media.<modality>]` table."""
+
+    def pick(self, sources: Mapping[str, Source], slot: str) -> Source | None:
+        """The source, among an item's, that fills a slot."""
+        return sources.get(slot)
+
+    def models(self, source: Source) -> list[ModelRef]:
+        """The pretrained models that reading this source takes."""
+        return []
+
+    def key(self, source: Source, language: str | None) -> Any:
+        """All of this producer that bears on what it makes of this source."""
+        return self.identity()
+
+    @abstractmethod
+    def stream(self, source: Source, request: Request) -> Iterator[Any]:
+        """Decode once, in bounded memory, keeping to the source's spans. Bad content raises `UnusableError`."""
+
+    @abstractmethod
+    def probe(self, source: Source) -> float | None:
+        """Seconds of recording, if known, from a quick look and without a model. Bad content raises `UnusableError`."""
+
+
+PRODUCERS = Registry[Producer](
+    "media",
+    {
+        "eeg": "trimodal.media.eeg.producer:EegProducer",
+        "face": "trimodal.media.face.producer:FaceProducer",
+        "ready": "trimodal.media.ready:ReadyProducer",
+        "speech": "trimodal.media.speech.producer:AudioProducer",
+        "text": "trimodal.media.text.producer:TextProducer",
+    },
+)

@@ -1,0 +1,3 @@
+"""Reading eeg."""
+
+DAMAGES: dict[str, str] = {}

@@ -1,0 +1,3 @@
+"""Reading face."""
+
+DAMAGES: dict[str, str] = {}

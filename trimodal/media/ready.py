@@ -1,0 +1,46 @@
+"""Features that somebody else has already computed."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from trimodal.errors import UnusableError
+from trimodal.media.base import Producer, Request
+from trimodal.media.sources import open_source
+from trimodal.records import Features, Source
+
+_ZEROS_MEAN_FAILURE_FROM = 8
+
+
+class ReadyProducer(Producer):
+    """Reads a `.npy` file of segments x dims, or of dims alone. Rows of nothing but NaN are absent segments."""
+
+    def stream(self, source: Source, request: Request) -> Iterator[Features]:
+        yield read_ready(source)
+
+    def probe(self, source: Source) -> float | None:
+        read_ready(source)
+        return None
+
+
+def read_ready(source: Source) -> Features:
+    values = source.inline if isinstance(source.inline, np.ndarray) else _load(source)
+    if values.dtype.kind not in "biuf" or values.ndim not in (1, 2):
+        raise UnusableError(f"it holds {values.dtype} of shape {values.shape}; save numbers, segments x dims")
+    values = np.atleast_2d(values).astype(np.float32, copy=False)
+    absent = np.isnan(values).all(axis=1)
+    if absent.all():
+        raise UnusableError("it holds nothing but NaN" if values.size else "it is empty")
+    if np.isinf(values).any():
+        raise UnusableError("it holds infinite values")
+    if source.path and values.size >= _ZEROS_MEAN_FAILURE_FROM and not values.any():
+        raise UnusableError("it holds nothing but zeros, which is how many extractors record a failure")
+    return Features(values[~absent] if absent.any() else values)
+
+
+def _load(source: Source) -> np.ndarray:
+    with open_source(source) as stream:
+        try:
+            return np.lib.format.read_array(stream, allow_pickle=False)
+        except (ValueError, EOFError) as error:
+            raise UnusableError(f"it is not a readable .npy array: {error}") from None

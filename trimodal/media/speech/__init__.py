@@ -1,0 +1,3 @@
+"""Reading speech."""
+
+DAMAGES: dict[str, str] = {}

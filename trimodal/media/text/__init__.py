@@ -1,0 +1,3 @@
+"""Reading text."""
+
+DAMAGES: dict[str, str] = {}

@@ -1,0 +1,1 @@
+"""Recipes, and a benchmark run from a corpus to its folder."""

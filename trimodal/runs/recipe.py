@@ -1,0 +1,163 @@
+"""A recipe: which encoders, heads, fusion rules and conditions make up a study."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from trimodal.components import C, Registry, Settings
+from trimodal.encoders import ENCODERS
+from trimodal.encoders.base import Encoder
+from trimodal.errors import UserError, suggest
+from trimodal.evidence.settings import EvidenceSettings
+from trimodal.extraction.extract import ExtractionSettings
+from trimodal.fusion import RULES
+from trimodal.heads import HEADS
+from trimodal.learning.decision import DecisionSettings
+from trimodal.learning.learner import Learner
+from trimodal.learning.target import TargetSettings
+from trimodal.media.base import PRODUCERS, Damage, Producer
+from trimodal.media.damages import DAMAGES
+from trimodal.runs.recipe_files import read_recipe
+
+Tables = dict[str, dict[str, Any]]
+
+
+class SplitSettings(Settings):
+    """Who is trained on and who is scored."""
+
+    name: str | None = None
+    """A shipped split or a file, as `--split` takes. Default: the corpus's released split, else one that is made."""
+    folds: int = Field(5, ge=2)
+    """Folds of a split that is made."""
+    repeats: int = Field(5, ge=1)
+    """Repeats of a split that is made."""
+    inner_folds: int = Field(5, ge=2)
+    """Folds of the training people, for learners that have no closed form."""
+    validation: Literal["train", "hold_out"] = "train"
+    """Whether released validation people join training, or serve for early stopping."""
+
+
+class ConditionSettings(Settings):
+    """What happens to the test people's channels. Models stay as trained on the clean data."""
+
+    missing: Literal["none", "each", "all"] = "each"
+    """Mask each modality in turn, or every combination of them."""
+    degraded: dict[str, list[float]] = {}
+    """For each kind of damage, the strengths (above 0, up to 1) at which it is done to the raw recordings."""
+
+
+class RecipeSettings(Settings):
+    """The top level of a recipe file. `extends = "NAME"` starts from another recipe."""
+
+    name: str = "recipe"
+    """Default: the file's name."""
+    description: str = ""
+    """Printed with the plan."""
+    corpus: dict[str, Any] = {}
+    """Settings of the corpus's reader."""
+    target: TargetSettings = TargetSettings()
+    """What is predicted."""
+    split: SplitSettings = SplitSettings()
+    """Who is trained on and who is scored."""
+    media: Tables = {}
+    """How each modality is decoded."""
+    transcriber: dict[str, Any] | None = None
+    """Transcribes speech that has no text; `none` for no transcription."""
+    encoders: Tables = {}
+    """A table for each encoder. Its `kind` is the table's name unless it gives one."""
+    extraction: ExtractionSettings = ExtractionSettings()
+    """When an item counts as missing."""
+    heads: Tables = {}
+    """A table for each head. All but `head` give variants, `speech@hubert-NAME`, for the `encoders` that they list."""
+    head: str = "ridge"
+    """The head that every encoder gets."""
+    modalities: dict[str, list[str]] = {}
+    """Which encoders or variants combine into a modality's system: `speech = ["hubert-cnn"]`. Default: its encoders."""
+    fusion: Tables = {}
+    """A table for each fusion rule. Its `kind` is the table's name unless it gives one."""
+    primary: str = "weighted"
+    """The fusion rule whose result over all modalities is the headline."""
+    decision: DecisionSettings = DecisionSettings()
+    """How probabilities become classes."""
+    conditions: ConditionSettings = ConditionSettings()
+    """Missing and damaged channels at test."""
+    evidence: EvidenceSettings = EvidenceSettings()
+    """Intervals and tests."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The settings, with every component built and so checked."""
+
+    settings: RecipeSettings
+    producers: Mapping[str, Producer]
+    encoders: Mapping[str, Encoder]
+    heads: Mapping[str, Learner]
+    rules: Mapping[str, Learner]
+    damages: Mapping[str, Damage]
+
+    @classmethod
+    def load(cls, name: "str | Path" = "default", overrides: Mapping[str, Any] | None = None) -> "Recipe":
+        return cls.from_tables(read_recipe(name, overrides))
+
+    @classmethod
+    def from_tables(cls, tables: Mapping[str, Any]) -> "Recipe":
+        settings = RecipeSettings.parse(tables, "")
+        media: Tables = {kind: {} for kind in PRODUCERS.kinds()} | settings.media
+        if settings.transcriber is not None:
+            media["text"] = {**media["text"], "transcriber": settings.transcriber}
+        heads = {name: {k: v for k, v in table.items() if k != "encoders"} for name, table in settings.heads.items()}
+        damages = {
+            f"{kind}-{strength:g}": DAMAGES.build(kind, {"strength": strength}, f"conditions.degraded.{kind}")
+            for kind, strengths in settings.conditions.degraded.items()
+            for strength in strengths
+        }
+        recipe = cls(
+            settings,
+            _build(PRODUCERS, media),
+            _build(ENCODERS, {"ready": {}} | settings.encoders),
+            _build(HEADS, {settings.head: {}} | heads),
+            _build(RULES, settings.fusion),
+            damages,
+        )
+        recipe._check_names()
+        return recipe
+
+    def encoders_of(self, head: str) -> list[str]:
+        """The encoders that a head is fitted on."""
+        listed = self.settings.heads.get(head, {}).get("encoders", list(self.encoders))
+        return [listed] if isinstance(listed, str) else listed
+
+    def resolved(self) -> dict[str, Any]:
+        """Every setting, defaults included, as tables that `from_tables` reads."""
+        tables = self.settings.model_dump(mode="json")
+        groups: dict[str, Mapping[str, Any]] = {"encoders": self.encoders, "heads": self.heads, "fusion": self.rules}
+        for group, components in {**groups, "media": self.producers}.items():
+            tables[group] = {
+                name: tables[group].get(name, {}) | one.model_dump(mode="json") for name, one in components.items()
+            }
+        tables["transcriber"] = tables["media"]["text"].pop("transcriber", None)
+        return tables
+
+    def _check_names(self) -> None:
+        if self.rules and self.settings.primary not in self.rules:
+            raise UserError(
+                f"primary: the recipe has no rule '{self.settings.primary}'. {suggest(self.settings.primary, self.rules)}"
+            )
+        for head in self.heads:
+            for encoder in self.encoders_of(head):
+                if encoder not in self.encoders:
+                    raise UserError(
+                        f"heads.{head}.encoders: the recipe has no '{encoder}'. {suggest(encoder, self.encoders)}"
+                    )
+
+
+def _build(registry: Registry[C], tables: Tables) -> dict[str, C]:
+    for name in tables:
+        if not re.fullmatch(r"\w+", name):
+            raise UserError(f"{registry.sort}.{name}: name the table with letters, digits and underscores alone.")
+    return {name: registry.build(name, table) for name, table in tables.items()}

@@ -1,0 +1,75 @@
+"""Reading a recipe's TOML, with what it extends and what `--set` changes."""
+
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from trimodal.errors import UserError, suggest
+from trimodal.resources import shipped
+
+_COMPONENT_GROUPS = ("encoders", "heads", "fusion")
+
+
+def shipped_recipes() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(shipped("recipes").glob("*.toml"))}
+
+
+def read_recipe(name: str | Path, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """The tables of a shipped recipe or a file. Overrides have dotted keys."""
+    tables = _read(name, Path(), ())
+    for key, value in (overrides or {}).items():
+        for step in reversed(key.split(".")):
+            value = {step: value}
+        tables = _merged(tables, value, ())
+    return tables
+
+
+def parse_overrides(assignments: Iterable[str] | None) -> dict[str, Any]:
+    """`KEY=VALUE` pairs. A value is TOML where it can be, and otherwise text."""
+    overrides = {}
+    for assignment in assignments or ():
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals or not key:
+            raise UserError(f"--set {assignment}: write KEY=VALUE, for example --set evidence.permutations=0")
+        try:
+            value = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            value = text
+        overrides[key] = value
+    return overrides
+
+
+def _read(name: str | Path, folder: Path, below: tuple[Path, ...]) -> dict[str, Any]:
+    known = shipped_recipes()
+    path = known.get(str(name), folder / name)
+    if not path.is_file():
+        raise UserError(f"Recipe '{name}' is neither a shipped recipe nor a file. {suggest(str(name), known)}")
+    if path.resolve() in below:
+        raise UserError(f"{path}: the recipe extends itself. Remove `extends` from one of the files.")
+    try:
+        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise UserError(f"{path}: not valid TOML in UTF-8: {error}. Correct that line.") from None
+    parent = tables.pop("extends", None)
+    base = _read(parent, path.parent, (*below, path.resolve())) if parent else {}
+    return _merged(base, {"name": path.stem, **tables}, ())
+
+
+def _merged(base: Mapping[str, Any], changes: Mapping[str, Any], place: tuple[str, ...]) -> dict[str, Any]:
+    """Tables merge key by key. In place of a component's table, a word is its kind, and `none` removes it."""
+    merged = dict(base)
+    for key, value in changes.items():
+        old, here = merged.get(key), (*place, key)
+        is_component = here == ("transcriber",) or (len(here) == 2 and here[0] in _COMPONENT_GROUPS)
+        if value is None or ((value == "none" or value is False) and (is_component or isinstance(old, dict))):
+            if old is None and len(here) == 2 and is_component:
+                raise UserError(f"{'.'.join(here)}: the recipe has no such table to remove. {suggest(key, base)}")
+            merged.pop(key, None)
+            continue
+        if is_component and isinstance(value, str | bool):
+            value = {"kind": value} if isinstance(value, str) else {}
+        merged[key] = (
+            _merged(old if isinstance(old, dict) else {}, value, here) if isinstance(value, Mapping) else value
+        )
+    return merged

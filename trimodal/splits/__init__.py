@@ -1,0 +1,1 @@
+"""Participant-level splits: make, read, verify, publish."""

@@ -1,0 +1,1 @@
+"""The cache of features, tracks and transcripts, and the look-up of pretrained models."""
