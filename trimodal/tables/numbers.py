@@ -1,0 +1,153 @@
+"""Numbers in tables: decimal commas, and large tables of measurements."""
+
+import io
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from typing import IO
+
+import numpy as np
+import pandas as pd
+
+from trimodal.tables.cells import WORKBOOK, File, Row, TableError, decode, opened, read_bytes, top_rows
+from trimodal.tables.text import find_delimiter, find_header, fitted, table_rows
+
+_BLANK = {"", "na", "n/a", "#n/a", "n.a.", "<na>", "nan", "null", "-", "--", "–", "—", ".", "?"}
+# How C libraries print what is not a number.
+_UNMEASURED = [
+    sign + word for sign in ("", "-") for word in ("1.#IND", "1.#QNAN", "1.#SNAN", "1.#INF", "nan(ind)", "nan", "NaN")
+]
+_NOT_A_NUMBER = _BLANK | {"none"} | {word.casefold() for word in _UNMEASURED}
+_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)")
+_GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([^{mark}\d]\d+)?") for mark in ",."}
+_TOP_BYTES = 2**16
+_BLOCK_BYTES = 8 * 2**20
+_MOST_VALUES = 500_000_000
+
+
+def is_blank(cell: str) -> bool:
+    """Whether a cell says that nothing is known: it is empty, `NA`, `-` or the like."""
+    return cell.casefold() in _BLANK
+
+
+def to_numbers(column: pd.Series, place: str) -> pd.Series:
+    """A column of `read_table` as floats, NaN where blank. It may have decimal points or decimal commas."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column.astype(float)
+    cells = column.fillna("").tolist()
+    plain = {cell: unicodedata.normalize("NFKC", cell).strip().casefold().replace("−", "-") for cell in set(cells)}
+
+    def refuse(cell: str, cause: str) -> TableError:
+        return TableError.at(place, f"{column.name} '{cell}' {cause}", column.index[cells.index(cell)])
+
+    texts = {cell: plain[cell] for cell in cells if plain[cell] not in _NOT_A_NUMBER}
+    readings = {mark: {cell: _number(text, mark) for cell, text in texts.items()} for mark in ".,"}
+    for cell in texts:
+        if readings["."][cell] is None and readings[","][cell] is None:
+            raise refuse(cell, "is not a number. Correct it, or leave the cell empty if it is unknown.")
+    possible = [numbers for numbers in readings.values() if None not in numbers.values()]
+    if not possible:
+        cell = next(cell for cell in texts if "," in cell)
+        raise refuse(cell, "has a comma, where other rows have a decimal point. Use one decimal mark throughout.")
+    if doubtful := next((cell for cell in texts if "," in cell and possible[0][cell] != possible[-1][cell]), None):
+        if column.attrs.get("delimiter") != ";":  # spreadsheets use semicolons where the comma is the decimal mark
+            raise refuse(doubtful, "may have a decimal comma or a thousands comma. Write it with a decimal point.")
+        possible.reverse()
+    return pd.Series([possible[0].get(cell, np.nan) for cell in cells], column.index, float, column.name)
+
+
+def _number(text: str, decimal_mark: str) -> float | None:
+    group_mark = "," if decimal_mark == "." else "."
+    if group_mark in text and not _GROUPED[group_mark].fullmatch(text):
+        return None
+    text = text.replace(group_mark, "").replace(",", ".")
+    return float(text) if _NUMBER.fullmatch(text) else None
+
+
+def read_numeric_table(
+    file: File, place: str, columns: Callable[[str], bool] | None = None, header: bool = True
+) -> pd.DataFrame:
+    """A table of measurements as float64, indexed from 0. Names are stripped and keep their case.
+
+    `columns` picks by name what is read. Without a header the names are "0", "1" and so on. `-1.#IND` and its kin
+    are NaN. A stream must be seekable.
+    """
+    with opened(file, place) as stream:
+        start = stream.tell()
+        frame = _read_regular(stream, place, columns, header)
+        if frame is None:
+            stream.seek(start)
+            frame = _read_cell_by_cell(read_bytes(stream, place), place, columns, header)
+    return frame
+
+
+def _chosen(first: Row, place: str, columns: Callable[[str], bool] | None, header: bool) -> dict[str, int]:
+    """The position of each column to read."""
+    number, cells = first
+    names = [(cell if header else str(at), at) for at, cell in enumerate(cells) if cell]
+    chosen = [(name, at) for name, at in names if columns is None or columns(name)]
+    positions = dict(chosen)
+    for name, at in chosen:
+        if positions[name] != at:
+            raise TableError.at(place, f"two columns are named '{name}'. Rename or remove one.", number)
+    return positions
+
+
+def _read_regular(
+    stream: IO[bytes], place: str, columns: Callable[[str], bool] | None, header: bool
+) -> pd.DataFrame | None:
+    """Read block by block with pyarrow. None if a row is irregular."""
+    import pyarrow as pa
+    from pyarrow import csv
+
+    top = stream.read(_TOP_BYTES) + stream.readline(_BLOCK_BYTES)
+    if top.startswith(WORKBOOK):
+        return None
+    text = decode(top, place)
+    delimiter = find_delimiter(text)
+    if not (rows := top_rows(text, delimiter)):
+        return None
+    first = rows[find_header(rows)[0]]
+    if not (chosen := _chosen(first, place, columns, header)):
+        return pd.DataFrame()
+    wanted = list(map(str, chosen.values()))
+    names = list(map(str, range(len(first[1]))))
+    reading = csv.ReadOptions(use_threads=False, block_size=3 * _BLOCK_BYTES, column_names=names)
+    converting = csv.ConvertOptions(
+        column_types=dict.fromkeys(wanted, pa.float64()),
+        include_columns=wanted,
+        null_values=[space + word for space in ("", " ") for word in ("", *_UNMEASURED)],
+        decimal_point="," if delimiter != "," and "," in "".join(rows[-1][1]) else ".",
+    )
+    blocks: list[np.ndarray] = []
+    block = "".join(io.StringIO(text).readlines()[first[0] - (not header) :]).encode()
+    while block := block + stream.read(_BLOCK_BYTES) + stream.readline(_BLOCK_BYTES):
+        try:
+            table = csv.read_csv(pa.BufferReader(block), reading, csv.ParseOptions(delimiter=delimiter), converting)
+        except pa.ArrowInvalid:
+            return None
+        blocks.append(np.stack([column.to_numpy() for column in table.columns]))
+        if sum(values.size for values in blocks) > _MOST_VALUES:
+            raise TableError.at(place, f"it holds more than {_MOST_VALUES:,} values. Cut it into shorter recordings.")
+        block = b""
+    return _frame(np.hstack(blocks) if blocks else np.empty((len(chosen), 0)), list(chosen))
+
+
+def _read_cell_by_cell(content: bytes, place: str, columns: Callable[[str], bool] | None, header: bool) -> pd.DataFrame:
+    rows, delimiter = table_rows(content, place)
+    chosen, width = _chosen(rows[0], place, columns, header), len(rows[0][1])
+    body = [row for row in rows if row[1] != rows[0][1]] if header else rows
+    for number, cells in body:
+        if len(fitted(cells, width, place, number)) > len(cells) and any(rows[0][1][len(cells) :]):
+            raise TableError.at(place, f"it has {len(cells)} of {width} cells: the file may be cut short.", number)
+    index = pd.Index([number for number, _ in body])
+    values = np.empty((len(chosen), len(body)))
+    for position, (name, at) in enumerate(chosen.items()):
+        column = pd.Series([cells[at] for _, cells in body], index, object, name if header else f"column {at + 1}")
+        column.attrs["delimiter"] = delimiter
+        values[position] = to_numbers(column, place)
+    return _frame(values, list(chosen))
+
+
+def _frame(by_column: np.ndarray, names: Sequence[str]) -> pd.DataFrame:
+    return pd.DataFrame(by_column.T, columns=list(names), copy=False)

@@ -1,0 +1,123 @@
+"""Tables of text: finding the header, and writing cells that stay text."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from trimodal.files import write_atomically
+from trimodal.tables.cells import (
+    DELIMITERS,
+    TOP_ROWS,
+    WORKBOOK,
+    File,
+    Row,
+    TableError,
+    decode,
+    read_bytes,
+    sheets,
+    text_rows,
+    top_rows,
+)
+
+_FORMULA = re.compile(r"'*\s*[=+\-@]")
+_PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+
+
+def normalise_name(name: str) -> str:
+    """A column name as it is compared: `Start Time ` is `start_time`."""
+    return "_".join(unicodedata.normalize("NFKC", name).replace("\ufeff", "").casefold().split())
+
+
+def read_table(file: File, place: str, expect: Iterable[str] = ()) -> pd.DataFrame:
+    """A CSV, TSV or xlsx file as stripped text, indexed by the file's row numbers. An empty cell is "".
+
+    Names are normalised; `attrs["written"]` maps them to their spelling in the file. `expect` lists names that may be
+    in the header: they find it below a title and among sheets, and none of them is required.
+    """
+    expected = {normalise_name(name) for name in expect}
+    rows, delimiter = table_rows(read_bytes(file, place), place, expected)
+    (number, header), *body = rows
+    names = [normalise_name(_unguarded(cell)) for cell in header]
+    for name, count in Counter(filter(None, names)).items():
+        if count > 1 and (name in expected or not expected):
+            raise TableError.at(place, f"there are {count} columns named '{name}'. Rename or remove one.", number)
+    kept = {name: names.index(name) for name in names if name}
+    body = [(number, fitted(cells, len(header), place, number)) for number, cells in body if cells != header]
+    frame = pd.DataFrame(
+        {name: [_unguarded(cells[at]) for _, cells in body] for name, at in kept.items()},
+        index=[number for number, _ in body],
+        dtype=str,
+    )
+    frame = frame[(frame != "").any(axis=1)]
+    frame.attrs = {"written": {name: _unguarded(header[at]) for name, at in kept.items()}, "delimiter": delimiter}
+    return frame
+
+
+def table_rows(content: bytes, place: str, expected: Collection[str] = ()) -> tuple[list[Row], str]:
+    """The rows from the header on, and their delimiter, which is "" in a workbook."""
+    if content.startswith(WORKBOOK):
+        filled = [rows for rows in sheets(content, place) if rows]
+        rows, delimiter = max(filled, key=lambda rows: find_header(rows, expected)[1], default=[]), ""
+    else:
+        text = decode(content, place)
+        delimiter = find_delimiter(text, expected)
+        rows = text_rows(text, delimiter, place)
+    if not rows:
+        raise TableError.at(place, "it is empty.")
+    return rows[find_header(rows, expected)[0] :], delimiter
+
+
+def find_delimiter(text: str, expected: Collection[str] = ()) -> str:
+    """The delimiter that shows most of the expected names, then that gives most rows the header's width."""
+
+    def fit(delimiter: str) -> tuple[int, bool, int]:
+        rows = top_rows(text, delimiter)
+        if not rows:
+            return 0, False, 0
+        at, names_found = find_header(rows, expected)
+        width = len(rows[at][1])
+        return names_found, width > 1, sum(len(cells) == width for _, cells in rows[at:])
+
+    return max(DELIMITERS, key=fit)
+
+
+def find_header(rows: list[Row], expected: Collection[str] = ()) -> tuple[int, int]:
+    """The header's position, and how many expected names it has. Without any: the first row that is no title."""
+    top = [cells for _, cells in rows[:TOP_ROWS]]
+    found = [len({normalise_name(cell) for cell in cells}.intersection(expected)) for cells in top] if expected else [0]
+    if max(found):
+        return found.index(max(found)), max(found)
+    widths = [sum(map(bool, cells)) for cells in top]
+    usual = sorted(widths)[len(widths) // 2]
+    return next(at for at, width in enumerate(widths) if 2 * width > usual), 0
+
+
+def fitted(cells: list[str], width: int, place: str, number: int) -> list[str]:
+    """A row as wide as the header."""
+    if any(cells[width:]):
+        cause = f"it has {len(cells)} cells, but the header has {width}. Put quotes around a cell that holds a comma."
+        raise TableError.at(place, cause, number)
+    return cells[:width] + [""] * (width - len(cells))
+
+
+def write_table(frame: pd.DataFrame, path: Path) -> None:
+    """Write a CSV without the index. Text that a spreadsheet would run gets a `'`, which `read_table` takes off."""
+    guarded = frame.rename(columns=_guarded)
+    for name in guarded.columns:
+        if not pd.api.types.is_numeric_dtype(guarded[name]):
+            if changed := {cell: safe for cell in guarded[name].dropna().unique() if (safe := _guarded(cell)) != cell}:
+                guarded[name] = guarded[name].astype(object).replace(changed)
+    write_atomically(path, guarded.to_csv(index=False, lineterminator="\n"))
+
+
+def _guarded(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _PLAIN_NUMBER.fullmatch(cell) else cell
+
+
+def _unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
