@@ -1,3 +1,5 @@
 """Encoders of face."""
 
-ENCODERS: dict[str, str] = {}
+ENCODERS: dict[str, str] = {
+    "behaviour": "trimodal.encoders.face.behaviour:Behaviour",
+}

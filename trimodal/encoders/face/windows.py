@@ -1,0 +1,81 @@
+"""Cutting a streamed track into windows, which every face encoder does alike."""
+
+from abc import abstractmethod
+from itertools import pairwise
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from trimodal.encoders.base import Encoder, Sink
+from trimodal.errors import UnusableError
+from trimodal.media.face.track import Track, frame_seconds
+from trimodal.records import Features, Missing
+
+SHORTEST = 0.5
+"""Seconds of tracked face below which a window, or an item, is not described."""
+
+
+class FaceEncoder(Encoder):
+    modality: ClassVar[str] = "face"
+    kinds: ClassVar[frozenset[str]] = frozenset({"video", "openface", "clnf"})
+
+    window: float = Field(5.0, ge=1)
+    """Seconds in each segment."""
+
+
+class WindowSink(Sink):
+    """Holds one window at a time. Windows lie on a grid that starts at the first frame."""
+
+    def __init__(self, length: float) -> None:
+        self._length = length
+        self._origin = np.nan
+        self._index = 0
+        self._held: list[Track] = []
+        self._before = np.empty(0)
+        self._seconds = self._tracked = self._seen = 0.0
+        self._rows: list[np.ndarray] = []
+        self._times: list[tuple[float, float]] = []
+
+    @abstractmethod
+    def describe(self, window: Track, seconds: np.ndarray) -> np.ndarray | None:
+        """A window's row, if it has one. `seconds` is the time that each frame stands for, 0 where it failed."""
+
+    @abstractmethod
+    def conclude(self, rows: np.ndarray, times: np.ndarray, quality: float) -> Features | Missing:
+        """The item's features, from the rows of the windows that hold enough face. There may be none."""
+
+    def push(self, chunk: Track) -> None:
+        if np.isnan(self._origin):
+            self._origin = chunk.times[0]
+        indices = ((chunk.times - self._origin + 1e-6) // self._length).astype(int)
+        cuts = [0, *(np.flatnonzero(np.diff(indices)) + 1), len(chunk)]
+        for start, stop in pairwise(cuts):
+            if indices[start] != self._index:
+                self._close_window()
+                self._index = indices[start]
+            self._held.append(chunk[start:stop])
+
+    def finish(self) -> Features | Missing:
+        self._close_window()
+        if self._tracked < SHORTEST:
+            raise UnusableError(f"a face was tracked for only {self._tracked:.2f} s; at least {SHORTEST} s are needed")
+        return self.conclude(np.array(self._rows), np.array(self._times), self._seen / self._seconds)
+
+    def _close_window(self) -> None:
+        if not self._held:
+            return
+        window, self._held = Track.join(self._held), []
+        clock = np.concatenate([self._before, window.times])
+        every, self._before = frame_seconds(clock)[-len(window) :], clock[-3:]
+        seconds = every * window.success
+        self._seconds += every.sum()
+        self._tracked += seconds.sum()
+        self._seen += seconds @ window.quality
+        if not window.success.any():
+            return
+        row = self.describe(window, seconds)
+        if row is not None and seconds.sum() >= SHORTEST:
+            edge = self._origin + (self._index + 1) * self._length
+            self._rows.append(row)
+            self._times.append((window.times[0], min(window.times[-1] + every[-1], edge)))

@@ -1,0 +1,111 @@
+"""What is known of one face, frame by frame, whether it came from a video or a table."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from trimodal.records import Spans
+
+Follow = Literal["largest", "left", "right", "centre"]
+
+POSE = ("pose_Tx", "pose_Ty", "pose_Tz", "pose_Rx", "pose_Ry", "pose_Rz")
+GAZE = ("gaze_angle_x", "gaze_angle_y")
+PICTURE = ("face_size", "brightness", "sharpness")
+
+BLENDSHAPES = (
+    "_neutral",
+    *"""browDownLeft browDownRight browInnerUp browOuterUpLeft browOuterUpRight cheekPuff cheekSquintLeft
+    cheekSquintRight eyeBlinkLeft eyeBlinkRight eyeLookDownLeft eyeLookDownRight eyeLookInLeft eyeLookInRight
+    eyeLookOutLeft eyeLookOutRight eyeLookUpLeft eyeLookUpRight eyeSquintLeft eyeSquintRight eyeWideLeft eyeWideRight
+    jawForward jawLeft jawOpen jawRight mouthClose mouthDimpleLeft mouthDimpleRight mouthFrownLeft mouthFrownRight
+    mouthFunnel mouthLeft mouthLowerDownLeft mouthLowerDownRight mouthPressLeft mouthPressRight mouthPucker mouthRight
+    mouthRollLower mouthRollUpper mouthShrugLower mouthShrugUpper mouthSmileLeft mouthSmileRight mouthStretchLeft
+    mouthStretchRight mouthUpperUpLeft mouthUpperUpRight noseSneerLeft noseSneerRight""".split(),  # noqa: SIM905
+)
+
+_LONGEST_FRAME = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """Consecutive frames, a row each. What a source lacks is None; measurements on failed frames are NaN."""
+
+    frames: np.ndarray
+    """Frame numbers, from 1."""
+    times: np.ndarray
+    """Seconds on the recording's clock, rising."""
+    success: np.ndarray
+    confidence: np.ndarray
+    quality: np.ndarray
+    """How well the face can be seen, from 0 to 1."""
+    landmarks: np.ndarray | None = None
+    """Frames x (68 or 478) x (x, y, and for 478 also z), in pixels."""
+    expression: np.ndarray | None = None
+    """Action units or blendshapes, as `expression_names` lists them."""
+    expression_names: tuple[str, ...] = ()
+    pose: np.ndarray | None = None
+    """`POSE`: millimetres from the camera and radians, as OpenFace defines them."""
+    gaze: np.ndarray | None = None
+    """`GAZE`: radians from the camera's axis, positive towards the image's right and bottom."""
+    picture: np.ndarray | None = None
+    """`PICTURE`: the parts of a video's quality."""
+    skin: np.ndarray | None = None
+    """Frames x regions x mean RGB."""
+    crops: np.ndarray | None = None
+    """Aligned RGB faces; black on failed frames."""
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Track":
+        return self._with({name: array[rows] for name, array in self.arrays().items()})
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        values = ((field.name, getattr(self, field.name)) for field in fields(self))
+        return {name: value for name, value in values if isinstance(value, np.ndarray)}
+
+    @staticmethod
+    def join(tracks: Sequence["Track"]) -> "Track":
+        if len(tracks) == 1:
+            return tracks[0]
+        names = tracks[0].arrays()
+        return tracks[0]._with({name: np.concatenate([getattr(track, name) for track in tracks]) for name in names})
+
+    def failing(self, failed: np.ndarray) -> "Track":
+        """The same track, with these frames failed too and all that was measured on failed frames blanked."""
+        success = self.success & ~failed
+        blanked = {"success": success, "quality": np.where(success, self.quality, 0)}
+        for name, array in self.arrays().items():
+            if array.ndim > 1 and not success.all():
+                blanked[name] = array.copy()
+                blanked[name][~success] = np.nan if array.dtype.kind == "f" else 0
+        return self._with(blanked)
+
+    def pieces(self, size: int) -> Iterator["Track"]:
+        return (self[start : start + size] for start in range(0, len(self), size))
+
+    def _with(self, arrays: dict[str, Any]) -> "Track":
+        return replace(self, **arrays)
+
+
+def within(times: np.ndarray, spans: Spans | None) -> np.ndarray:
+    """Which times lie in the spans."""
+    if spans is None:
+        return np.ones(np.shape(times), bool)
+    return np.searchsorted(np.ravel(spans), times, side="right") % 2 == 1
+
+
+def frame_seconds(times: np.ndarray) -> np.ndarray:
+    """How long each frame stands for: the time since the one before, or the usual time after a break."""
+    steps = np.diff(times)
+    if not len(steps):
+        return np.zeros(len(times))
+    usual = np.sort(steps)[(len(steps) - 1) // 2]
+    return np.concatenate([[usual], np.where(steps > max(_LONGEST_FRAME, 2 * usual), usual, steps)])
+
+
+def choose(follow: Follow, x: np.ndarray, sizes: np.ndarray) -> int:
+    """Which of several faces to follow; `x` is measured from the middle of the picture."""
+    return int(np.argmin({"largest": -sizes, "left": x, "right": -x, "centre": np.abs(x)}[follow]))
