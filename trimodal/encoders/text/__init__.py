@@ -1,3 +1,5 @@
 """Encoders of text."""
 
-ENCODERS: dict[str, str] = {}
+ENCODERS: dict[str, str] = {
+    "tfidf": "trimodal.encoders.text.tfidf:Tfidf",
+}
