@@ -1,0 +1,122 @@
+"""A manifest: a table with a row for each item."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from difflib import get_close_matches
+from pathlib import Path, PurePath
+
+import pandas as pd
+
+from trimodal.corpora.columns import column_values
+from trimodal.corpora.corpus import Corpus, Item, Problem
+from trimodal.corpora.kinds import RECORDINGS, TABLES
+from trimodal.corpora.rows import LISTING, RowReader
+from trimodal.errors import UserError, suggest
+from trimodal.tables import is_blank, read_table, to_numbers
+
+_STRUCTURE = ("participant", "session", "task", "language", "start", "end", "turns", "speaker", *LISTING)
+_DESCRIPTION = ("label", "score", "age", "sex", "education", "site", "device")
+
+
+def find_manifest(folder: Path) -> Path | None:
+    found = sorted(file for file in folder.glob("[mM][aA][nN]*") if file.stem.lower() == "manifest")
+    found = [file for file in found if file.suffix.lower() in TABLES]
+    if len(found) > 1 and found[0].suffix.lower() != ".csv":
+        raise UserError(f"{folder}: it holds both {found[0].name} and {found[1].name}. Name the one to read.")
+    return found[0] if found else None
+
+
+def read_manifest(path: Path) -> Corpus:
+    table = read_table(path, path.name, expect=(*_STRUCTURE, *_DESCRIPTION))
+    return corpus_of_table(table, path.parent, path.name)
+
+
+def corpus_of_table(table: pd.DataFrame, root: Path, place: str) -> Corpus:
+    """The corpus of a table as `read_table` gives it, whose paths are relative to `root`."""
+    if "participant" not in table:
+        raise UserError(
+            f"{place}: there is no `participant` column. Give that name to the column that says whose each row is. "
+            f"{suggest('participant', table.columns[:20])}"
+        )
+    if table.empty:
+        raise UserError(f"{place}: it has a header but no rows. Add a row for each recording.")
+    written = table.attrs.get("written", {})
+    described = {
+        name if name in _DESCRIPTION else written.get(name, name): column_values(table[name], place)
+        for name in table.columns
+        if name not in _STRUCTURE
+    }
+    cells = {name: table[name].tolist() for name in _STRUCTURE if name in table}
+    times = {name: to_numbers(table[name], place).tolist() for name in ("start", "end") if name in table}
+    reader, items = RowReader(root), []
+    for at, number in enumerate(table.index):
+        row = {name: values[at] for name, values in cells.items()}
+        item = _item(row, f"{place}, row {number}", {name: values[at] for name, values in described.items()})
+        items.append(reader.with_sources(item, row, {name: values[at] for name, values in times.items()}))
+    items, repeats = _without_repeats(_with_sessions(items))
+    oddities = list(_odd_columns(table, place))
+    if not any(item.sources for item in items) and (faults := [*reader.problems, *oddities]):
+        raise UserError(f"{faults[0].reason} No row of {place} has a usable recording.")
+    problems = [*reader.problems, *repeats, *oddities, *_similar_ids(items)]
+    return Corpus(items, "manifest", root, problems=problems, synthetic=(root / "SYNTHETIC").is_file())
+
+
+def _item(row: Mapping[str, str], place: str, columns: Mapping[str, object]) -> Item:
+    participant, session, task = (unicodedata.normalize("NFC", row.get(name, "")) for name in _STRUCTURE[:3])
+    if not participant:
+        raise UserError(f"{place}: `participant` is empty. Say whose row it is, or remove it.")
+    language = "" if is_blank(language := row.get("language", "")) else language
+    if language and not re.fullmatch(r"[a-zA-Z]{2,3}([-_]\w+)*", language):
+        raise UserError(f"{place}: language '{language}' is not an ISO code. Write for example en, de or zh.")
+    return Item(participant, {}, session, task, re.split("[-_]", language)[0].lower() or None, columns, place)
+
+
+def _with_sessions(items: list[Item]) -> list[Item]:
+    """A person with no named session has one, called 1."""
+    named = {item.participant for item in items if item.session}
+    for item in items:
+        if not item.session and item.participant in named:
+            raise UserError(
+                f"{item.place}: `session` is empty, but other rows of '{item.participant}' name theirs. Fill it in."
+            )
+    return [item if item.session else replace(item, session="1") for item in items]
+
+
+def _without_repeats(items: list[Item]) -> tuple[list[Item], list[Problem]]:
+    """A row that is there twice would give its recording double weight."""
+    first: dict[object, Item] = {}
+    problems = []
+    for item in items:
+        sources = [(slot, s.path, s.spans, s.inline) for slot, s in item.sources.items()]
+        key = (item.participant, item.session, item.task, *item.columns.values(), *sources)
+        earlier = first.setdefault(key if any(source.path for source in item.sources.values()) else item, item)
+        if earlier is not item:
+            reason = f"it repeats {earlier.place}, and is read once"
+            problems.append(Problem(item.participant, item.place, reason, session=item.session, excludes=False))
+    return list(first.values()), problems
+
+
+def _odd_columns(table: pd.DataFrame, place: str) -> Iterator[Problem]:
+    """Columns that are not read, though they seem meant to be."""
+    unused = [name for name in (*_STRUCTURE, *_DESCRIPTION) if name not in table]
+    for name in table.columns.difference([*_STRUCTURE, *_DESCRIPTION]):
+        if any(PurePath(cell).suffix.lower() in RECORDINGS for cell in table[name].head(100)):
+            cause = f"names recordings, but is not read. {suggest(name, LISTING)}"
+        elif close := get_close_matches(name, unused, n=1, cutoff=0.8):
+            cause = f"has no meaning of its own. Did you mean '{close[0]}'?"
+        else:
+            continue
+        yield Problem("", place, f"{place}: the column '{name}' {cause}", excludes=False)
+
+
+def _similar_ids(items: list[Item]) -> Iterator[Problem]:
+    alike: dict[str, dict[str, Item]] = defaultdict(dict)
+    for item in items:
+        alike[item.participant.casefold().lstrip("0")].setdefault(item.participant, item)
+    for first, *others in (spellings.values() for spellings in alike.values()):
+        for item in others:
+            reason = f"'{item.participant}' and '{first.participant}' count as two people. If they are one, use one id"
+            yield Problem(item.participant, item.place, reason, excludes=False)

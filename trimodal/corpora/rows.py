@@ -1,0 +1,109 @@
+"""The sources that one row of a manifest names."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from trimodal.corpora.corpus import Item, Problem
+from trimodal.corpora.kinds import source_of
+from trimodal.corpora.paths import Finder
+from trimodal.corpora.spans import OPEN_END, within
+from trimodal.errors import UnusableError, UserError
+from trimodal.media.text.turns import Turn, read_turns, speaker_spans
+from trimodal.records import MODALITIES, Source, Spans
+from trimodal.tables import is_blank
+
+LISTING = ("video", *MODALITIES, "transcript")
+"""The columns that give recordings or words."""
+_NAMES_A_FILE = re.compile(r"[^\n]{1,200}\.(txt|csv|tsv|json|srt|vtt)", re.IGNORECASE)
+
+
+class RowReader:
+    """Gives items their sources, and collects what goes wrong on the way."""
+
+    def __init__(self, root: Path) -> None:
+        self.problems: list[Problem] = []
+        self._finder = Finder(root)
+        self._turns: dict[tuple[Path, str], list[Turn]] = {}
+
+    def with_sources(self, item: Item, row: Mapping[str, str], times: Mapping[str, float]) -> Item:
+        listed = {name: cell for name, cell in row.items() if not is_blank(cell)}
+        span = _span(times, item.place)
+        words = listed.get("transcript", "")
+        columns = {modality: modality for modality in MODALITIES if modality in listed}
+        if "video" in listed:
+            columns = {"face": "video", "speech": "video"} | columns
+        if _NAMES_A_FILE.fullmatch(words):
+            columns.setdefault("text", "transcript")
+        sources = {}
+        for modality, column in columns.items():
+            if path := self._find(item, modality, column, listed[column]):
+                source = Source("video", path) if column == "video" else source_of(modality, path)
+                sources[modality] = source if source.kind in ("features", "text") else replace(source, spans=span)
+        if words and "text" not in columns:
+            sources["text"] = Source("text", inline=words)
+        speaker = listed.get("speaker")
+        if speaker and "text" in sources and sources["text"].kind == "transcript":
+            sources["text"] = replace(sources["text"], options={"speaker": speaker})
+            listed.setdefault("turns", listed[columns["text"]])
+        if "speech" in sources and sources["speech"].kind != "features" and ("turns" in listed or speaker):
+            sources |= self._own_turns(item, sources.pop("speech"), listed, "text" in columns or bool(words))
+        return replace(item, sources=sources)
+
+    def _own_turns(self, item: Item, speech: Source, listed: Mapping[str, str], has_text: bool) -> dict[str, Source]:
+        """The participant's part of a conversation. Without usable turns there is none: the rest is somebody else."""
+        if "turns" not in listed:  # `speaker` only says who it is
+            return {"speech": speech}
+        if not (path := self._find(item, "speech", "turns", listed["turns"])):
+            return {}
+        assert speech.path is not None
+        file = Source("transcript", path, spans=speech.spans, options={"recording": speech.path.stem})
+        try:
+            if (key := (path, speech.path.stem)) not in self._turns:
+                self._turns[key] = read_turns(file)
+            turns = self._turns[key]
+            speaker = listed.get("speaker") or _only_speaker(turns, item)
+            own, others = (within(spans, speech.spans) for spans in speaker_spans(turns, speaker))
+            if not own:
+                raise UnusableError(f"'{speaker}' does not speak in it between `start` and `end`")
+        except (UnusableError, OSError) as error:
+            self._report(item, "speech", path, f"turns file '{listed['turns']}': {error}")
+            return {}
+        sources = {"speech": replace(speech, spans=own, others=others)}
+        if not has_text and any(turn.text for turn in turns):
+            sources["text"] = replace(file, options={"speaker": speaker})
+        return sources
+
+    def _find(self, item: Item, modality: str, column: str, written: str) -> Path | None:
+        if (path := self._finder.find(written)) is None:
+            if column == "text" and not re.search(r"\.\w{1,5}$", written):
+                self._report(item, modality, item.place, "`text` names no file. Words in place go in `transcript`.")
+            else:
+                reason = f"{column} file '{written}' {self._finder.why_not(written)}"
+                self._report(item, modality, self._finder.root / written.replace("\\", "/"), reason)
+        return path
+
+    def _report(self, item: Item, modality: str, path: Path | str, reason: str) -> None:
+        self.problems.append(
+            Problem(item.participant, str(path), f"{item.place}: {reason}", modality, item.session or "1")
+        )
+
+
+def _span(times: Mapping[str, float], place: str) -> Spans | None:
+    given = {name: seconds for name, seconds in times.items() if not math.isnan(seconds)}
+    start, end = given.get("start", 0.0), min(given.get("end", OPEN_END), OPEN_END)
+    if not 0 <= start < end:
+        raise UserError(f"{place}: the span from {start:g} to {end:g} s is impossible. Make 0 <= start < end.")
+    return ((start, end),) if given else None
+
+
+def _only_speaker(turns: list[Turn], item: Item) -> str:
+    names = {turn.speaker for turn in turns}
+    if len(names) > 1:
+        raise UserError(
+            f"{item.place}: `speaker` is empty, and the turns are by {', '.join(sorted(names))}. "
+            "Say which is the participant."
+        )
+    return next(iter(names), "")
