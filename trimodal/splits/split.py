@@ -1,7 +1,18 @@
 """Who is trained on and who is scored."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
+from typing import Any, Literal
+
+from trimodal.errors import UserError, suggest
+
+PARTITIONS = ("train", "dev", "test")
+ROLES = ("train", "validation", "test")
 
 
 @dataclass(frozen=True)
@@ -14,8 +25,17 @@ class Fold:
     repeat: int = 1
     number: int = 1
 
+    @property
+    def sides(self) -> dict[str, tuple[str, ...]]:
+        return dict(zip(ROLES, (self.train, self.validation, self.test), strict=True))
 
-@dataclass(frozen=True)
+    @property
+    def place(self) -> str:
+        """Which fold it is, for messages."""
+        return f"fold {self.number}" if self.repeat == 1 else f"repeat {self.repeat}, fold {self.number}"
+
+
+@dataclass(frozen=True, repr=False)
 class Split:
     """Either folds, or fixed `train`, `dev` and `test` partitions. A person on two sides is a `UserError`."""
 
@@ -24,11 +44,117 @@ class Split:
     partitions: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     source: str = ""
     """Where it comes from, with credit."""
+    keyed_by: Literal["id", "checksum"] = "id"
+    """Whether people go by their ids, or by a checksum of their recordings."""
+
+    def __post_init__(self) -> None:
+        if bool(self.folds) == bool(self.partitions):
+            raise UserError(f"Split '{self.name}' must list people either in folds or in partitions.")
+        if self.partitions:
+            self._check_partitions()
+        else:
+            self._check_folds()
+
+    def __repr__(self) -> str:
+        return f"<Split {self.describe()}>"
+
+    @cached_property
+    def participants(self) -> list[str]:
+        sides = [*self.partitions.values(), *(side for fold in self.folds for side in fold.sides.values())]
+        return sorted(set().union(*sides))
+
+    @cached_property
+    def checksum(self) -> str:
+        """SHA-256 of who is where. The name, the source and the order of people do not count."""
+        text = json.dumps(self.assignments(), sort_keys=True, separators=(",", ":"))
+        return "sha256:" + hashlib.sha256(text.encode()).hexdigest()
+
+    def assignments(self) -> dict[str, Any]:
+        """Who is where, as JSON values in one fixed order."""
+        if self.partitions:
+            listed = {name: sorted(self.partitions[name]) for name in PARTITIONS if self.partitions.get(name)}
+            return {"keyed_by": self.keyed_by, "partitions": listed}
+        folds = [
+            {"repeat": fold.repeat, "fold": fold.number, **{role: sorted(side) for role, side in fold.sides.items()}}
+            for fold in sorted(self.folds, key=lambda fold: (fold.repeat, fold.number))
+        ]
+        return {"keyed_by": self.keyed_by, "folds": folds}
 
     def scored(self, final: bool) -> tuple[tuple[Fold, ...], str]:
         """The folds that a run goes through, and what it scores: `cross-validation`, `dev` or `test`."""
-        raise NotImplementedError
+        if self.folds:
+            return self.folds, "cross-validation" if len(self.folds) > 1 else "test"
+        train, dev, test = (tuple(self.partitions.get(name, ())) for name in PARTITIONS)
+        if final and not test:
+            raise UserError(f"Split '{self.name}' has nobody in its test partition. Drop --final, to score dev.")
+        if not final and not dev:
+            raise UserError(
+                f"Split '{self.name}' has nobody in a dev partition, and its test partition is kept from trial runs. "
+                "Add --final (in Python, final=True) to fit on train and score test."
+            )
+        return ((Fold(tuple(sorted(train + dev)), (), test),), "test") if final else ((Fold(train, (), dev),), "dev")
 
     def describe(self) -> str:
         """A phrase for the plan and the report."""
-        raise NotImplementedError
+        if len(self.folds) > 1:
+            repeats = Counter(fold.repeat for fold in self.folds)
+            shape = f"{max(repeats.values())} folds" if len(repeats) < len(self.folds) else "a hold-out"
+            shape = f"{len(repeats)} repeats of {shape}" if len(repeats) > 1 else shape
+            return f"{self.name}: {shape}, {len(self.participants)} people"
+        sides = self.folds[0].sides if self.folds else {name: self.partitions.get(name, ()) for name in PARTITIONS}
+        return f"{self.name}: {', '.join(f'{len(side)} {name}' for name, side in sides.items() if side)} people"
+
+    def renamed(self, names: Mapping[str, str], keyed_by: Literal["id", "checksum"]) -> "Split":
+        """The same split with people called otherwise. One who is not in `names` keeps their name."""
+
+        def change(side: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(sorted(names.get(person, person) for person in side))
+
+        folds = tuple(
+            Fold(change(fold.train), change(fold.validation), change(fold.test), fold.repeat, fold.number)
+            for fold in self.folds
+        )
+        partitions = {name: change(side) for name, side in self.partitions.items()}
+        return replace(self, folds=folds, partitions=partitions, keyed_by=keyed_by)
+
+    def _check_partitions(self) -> None:
+        for name in self.partitions:
+            if name not in PARTITIONS:
+                raise UserError(f"Split '{self.name}' has an unknown partition '{name}'. {suggest(name, PARTITIONS)}")
+        _refuse_overlap(f"Split '{self.name}'", self.partitions)
+        if not self.partitions.get("train") or not (self.partitions.get("dev") or self.partitions.get("test")):
+            raise UserError(f"Split '{self.name}' needs people in train, and in dev or test. Add the missing ones.")
+
+    def _check_folds(self) -> None:
+        tests: dict[int, dict[str, tuple[str, ...]]] = {}
+        for fold in self.folds:
+            place, earlier = f"Split '{self.name}', {fold.place}", tests.setdefault(fold.repeat, {})
+            _refuse_overlap(place, fold.sides)
+            if not fold.train or not fold.test:
+                raise UserError(f"{place}: nobody is in {'test' if fold.train else 'train'}. Every fold needs both.")
+            side = f"the test people of {fold.place}"
+            if side in earlier:
+                raise UserError(f"{place} is listed twice. Give each fold of a repeat its own number.")
+            earlier[side] = fold.test
+        for sides in tests.values():
+            _refuse_overlap(f"Split '{self.name}'", sides, "Test each person once, or number the repeats.")
+
+
+def some(people: Iterable[str], most: int = 5) -> str:
+    """A few ids, for a message."""
+    listed = sorted(people)
+    rest = f" and {len(listed) - most} more" if len(listed) > most else ""
+    return ", ".join(f"'{person}'" for person in listed[:most]) + rest
+
+
+def _refuse_overlap(
+    place: str, sides: Mapping[str, tuple[str, ...]], mend: str = "Keep each person on one side."
+) -> None:
+    if len(set().union(*sides.values())) == sum(map(len, sides.values())):
+        return
+    first, *others = sorted(person for person, count in Counter(chain(*sides.values())).items() if count > 1)
+    where = [name for name, side in sides.items() if first in side]
+    cause = f"overlap: participant '{first}' is in both {where[0]} and {where[-1]}"
+    if len(where) == 1:
+        cause = f"participant '{first}' is listed twice in {where[0]}"
+    raise UserError(f"{place}: {cause}{f' (also listed twice: {some(others)})' if others else ''}. {mend}")
