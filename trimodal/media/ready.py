@@ -1,6 +1,7 @@
 """Features that somebody else has already computed."""
 
 from collections.abc import Iterator
+from tokenize import TokenError
 
 import numpy as np
 
@@ -13,14 +14,17 @@ _ZEROS_MEAN_FAILURE_FROM = 8
 
 
 class ReadyProducer(Producer):
-    """Reads a `.npy` file of segments x dims, or of dims alone. Rows of nothing but NaN are absent segments."""
+    """Reads a `.npy` file of segments x dims, or of dims alone. Rows of nothing but NaN are absent segments.
+
+    A source's options can add `zero_rows_are_absent`, and `rows_per_second`, which gives the segments a clock.
+    """
 
     def stream(self, source: Source, request: Request) -> Iterator[Features]:
         yield read_ready(source)
 
     def probe(self, source: Source) -> float | None:
-        read_ready(source)
-        return None
+        times = read_ready(source).times
+        return None if times is None else float(times[-1, 1])
 
 
 def read_ready(source: Source) -> Features:
@@ -29,18 +33,26 @@ def read_ready(source: Source) -> Features:
         raise UnusableError(f"it holds {values.dtype} of shape {values.shape}; save numbers, segments x dims")
     values = np.atleast_2d(values).astype(np.float32, copy=False)
     absent = np.isnan(values).all(axis=1)
+    if source.options.get("zero_rows_are_absent"):
+        absent |= ~values.any(axis=1)
+        if absent.all() and values.size:
+            raise UnusableError("every row is zeros, which marks that no face was found")
     if absent.all():
         raise UnusableError("it holds nothing but NaN" if values.size else "it is empty")
     if np.isinf(values).any():
         raise UnusableError("it holds infinite values")
     if source.path and values.size >= _ZEROS_MEAN_FAILURE_FROM and not values.any():
         raise UnusableError("it holds nothing but zeros, which is how many extractors record a failure")
-    return Features(values[~absent] if absent.any() else values)
+    times = None
+    if rate := source.options.get("rows_per_second"):
+        times = (np.flatnonzero(~absent)[:, None] + np.arange(2)) / rate
+    quality = 1 - float(absent.mean()) if source.options.get("zero_rows_are_absent") else 1.0
+    return Features(values[~absent] if absent.any() else values, times, quality=quality)
 
 
 def _load(source: Source) -> np.ndarray:
     with open_source(source) as stream:
         try:
             return np.lib.format.read_array(stream, allow_pickle=False)
-        except (ValueError, EOFError) as error:
+        except (ValueError, EOFError, MemoryError, TokenError) as error:  # a header can claim any size
             raise UnusableError(f"it is not a readable .npy array: {error}") from None

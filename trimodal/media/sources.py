@@ -1,16 +1,20 @@
 """The bytes of a source, and the hash of its content."""
 
 import hashlib
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 from typing import IO, Any
 
 import numpy as np
 import xxhash
 
+from trimodal.media.archives import member_digest, open_member
 from trimodal.records import Source
-from trimodal.store.cache import digest, remembered_for_file
+from trimodal.store.cache import cache_folder, digest, remembered_for_file
 
 _HASH_EVERY_TIME_BELOW = 2**20
 
@@ -21,8 +25,27 @@ def open_source(source: Source) -> Iterator[IO[bytes]]:
     if source.path is None:
         yield BytesIO(str(source.inline).encode())
         return
-    with source.path.open("rb") as stream:
+    with open_member(source.path, source.member) if source.member else source.path.open("rb") as stream:
         yield stream
+
+
+@contextmanager
+def local_path(source: Source) -> Iterator[Path]:
+    """A real file, for a library that needs one. A member is unpacked for the while, with its companions beside it."""
+    if source.path is not None and source.member is None:
+        yield source.path
+        return
+    with TemporaryDirectory(dir=cache_folder("unpacked")) as folder:
+        files = [Path(folder, file_name(part) or "text.txt") for part in (source, *source.companions)]
+        for part, file in zip((source, *source.companions), files, strict=True):
+            with open_source(part) as stream, file.open("wb") as copy:
+                shutil.copyfileobj(stream, copy)
+        yield files[0]
+
+
+def file_name(source: Source) -> str:
+    """The name of the file or member, without its folders."""
+    return PurePosixPath(source.member).name if source.member else source.path.name if source.path else ""
 
 
 def content_digest(source: Source) -> str:
@@ -44,6 +67,8 @@ def _own_digest(source: Source) -> str:
 
     if isinstance(source.inline, np.ndarray):
         return xxhash.xxh3_128_hexdigest(str(source.inline.shape).encode() + source.inline.tobytes())
+    if source.path and source.member:
+        return member_digest(source.path, source.member)
     if source.path is None or source.path.stat().st_size < _HASH_EVERY_TIME_BELOW:
         return read()
-    return remembered_for_file(source.path, ["digest", source.member], read)
+    return remembered_for_file(source.path, "digest", read)
