@@ -1,0 +1,76 @@
+"""What all EEG encoders share."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+
+import numpy as np
+
+from trimodal.encoders.base import Encoder, Sink
+from trimodal.encoders.eeg.windows import Preprocessing, Windower, Windows
+from trimodal.errors import UnusableError
+from trimodal.media.eeg.chunks import KINDS, EegChunk
+from trimodal.records import Features
+from trimodal.watchdog import heartbeat
+
+_MOST_VALUES = 2**28
+
+
+class EegEncoder(Encoder, Preprocessing):
+    """Turns each window into a row."""
+
+    modality = "eeg"
+    kinds = KINDS
+
+    @abstractmethod
+    def encode(self, windows: Windows) -> np.ndarray:
+        """A row a window; NaN for what a dead channel leaves unmeasured."""
+
+    def dim_names(self, channels: tuple[str, ...]) -> tuple[str, ...] | None:
+        return None
+
+    def assemble(self, values: np.ndarray, times: np.ndarray, channels: tuple[str, ...], quality: float) -> Features:
+        """The item's features from the rows of all its windows."""
+        measured = ~np.isnan(values).all(axis=1)
+        if not measured.any():
+            raise UnusableError("the channels that this encoder needs are flat or full of artefacts throughout")
+        return Features(values[measured], times[measured], self.dim_names(channels), quality)
+
+    def open(self) -> Sink:
+        return _WindowSink(self)
+
+
+class _WindowSink(Sink):
+    def __init__(self, encoder: EegEncoder) -> None:
+        self._encoder = encoder
+        self._windower: Windower | None = None
+        self._rows: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+        self._channels: tuple[str, ...] = ()
+        self._seconds = 0.0
+        self._values = 0
+        self._any_usable = False
+
+    def push(self, chunk: EegChunk) -> None:
+        self._windower = self._windower or Windower(self._encoder, chunk)
+        self._seconds += chunk.samples.shape[1] / chunk.rate
+        self._encode(self._windower.push(chunk))
+
+    def finish(self) -> Features:
+        self._encode(self._windower.flush() if self._windower else ())
+        if not self._rows:
+            window = self._encoder.window_seconds
+            raise UnusableError(f"it is too short: its {self._seconds:.3g} s hold no window of {window:g} s")
+        if not self._any_usable:
+            raise UnusableError("its channels are flat, identical or full of artefacts throughout")
+        values, times, quality = map(np.concatenate, zip(*self._rows, strict=True))
+        self._rows.clear()
+        return self._encoder.assemble(values, times, self._channels, float(quality.mean()))
+
+    def _encode(self, batches: Iterable[Windows]) -> None:
+        for windows in batches:
+            heartbeat()
+            values = self._encoder.encode(windows).astype(np.float32, copy=False)
+            self._rows.append((values, windows.times, windows.quality))
+            self._channels, self._values = windows.names, self._values + values.size
+            self._any_usable |= bool(windows.usable.any())
+            if self._values > _MOST_VALUES:
+                raise UnusableError(f"its features exceed {_MOST_VALUES:,} values; set fewer channels or max_windows")

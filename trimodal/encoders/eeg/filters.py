@@ -1,0 +1,91 @@
+"""Zero-phase filtering and resampling, in one pass through the frequency domain."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import lru_cache
+from math import ceil
+from typing import Literal
+
+import numpy as np
+
+_ORDER = 4
+_MAINS = (50, 60)
+_CHANNELS_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class Filter:
+    native_rate: float
+    rate: float
+    band: tuple[float, float]
+    notch: tuple[float, ...]
+    design: Literal["butterworth", "fir"]
+
+    @property
+    def ratio(self) -> Fraction:
+        return Fraction(self.rate / self.native_rate).limit_denominator(4096)
+
+    @property
+    def margin(self) -> int:
+        """Native samples, on each side of a stretch, beyond which the filter's response has died away."""
+        step = self.ratio.denominator
+        return ceil(max(4 / self.band[0], 8) * self.native_rate / step) * step
+
+    def apply(self, samples: np.ndarray, start: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """`count` output samples from native position `start` on, and the share of mains in each channel's power.
+
+        What `samples` holds of the margins is used. Beyond that the signal is mirrored, as MNE and SciPy do.
+        """
+        from scipy import fft
+
+        ratio, margin = self.ratio, self.margin
+        periods = fft.next_fast_len(ceil((count / ratio + 2 * margin) / ratio.denominator), real=True)
+        size, new_size, skipped = periods * ratio.denominator, periods * ratio.numerator, int(margin * ratio)
+        bins = min(size, new_size) // 2 + 1
+        gain = _response(self, new_size)[:bins] * np.float32(ratio)
+        frequencies = np.arange(bins) * self.native_rate / size
+        near_mains = np.any([np.abs(frequencies - mains) <= 1 for mains in _MAINS], axis=0)
+        in_band = near_mains | ((frequencies >= 1) & (frequencies <= 45))
+        kept = samples[:, max(start - margin, 0) : start - margin + size]
+        before = max(margin - start, 0)
+        filtered, hum = np.empty((len(samples), count), np.float32), np.empty(len(samples))
+        for first in range(0, len(samples), _CHANNELS_AT_ONCE):
+            rows = slice(first, first + _CHANNELS_AT_ONCE)
+            padded = np.pad(
+                kept[rows], ((0, 0), (before, size - before - kept.shape[1])), "reflect", reflect_type="odd"
+            )
+            # The transform is circular: taking out the line between the ends leaves no step where they meet.
+            padded -= padded[:, :1] + (padded[:, -1:] - padded[:, :1]) * np.linspace(0, 1, size, dtype=np.float32)
+            spectrum = fft.rfft(padded, overwrite_x=True)[:, :bins]
+            power = spectrum.real**2 + spectrum.imag**2
+            hum[rows] = power @ near_mains.astype(np.float32) / (power @ in_band.astype(np.float32) + 1e-30)
+            filtered[rows] = fft.irfft(spectrum * gain, new_size)[:, skipped : skipped + count]
+        return filtered, hum
+
+
+@lru_cache(maxsize=16)
+def _response(settings: Filter, size: int) -> np.ndarray:
+    """The gain at each frequency of a transform of `size` output samples. It is the same whatever the file's rate."""
+    rate = settings.rate
+    notches = [frequency for frequency in settings.notch if frequency + 1 < rate / 2]
+    if settings.design == "fir":
+        from mne.filter import filter_data, notch_filter
+
+        impulse = np.zeros(size)
+        impulse[size // 2] = 1
+        impulse = filter_data(impulse, rate, *settings.band, verbose="error")
+        if notches:
+            impulse = notch_filter(impulse, rate, notches, verbose="error")
+        return np.fft.rfft(np.fft.ifftshift(impulse)).real.astype(np.float32)
+    frequencies = np.fft.rfftfreq(size, 1 / rate)
+    gain = _butterworth(frequencies, *settings.band, rate)
+    for frequency in notches:
+        gain *= 1 - _butterworth(frequencies, frequency - 1, frequency + 1, rate)
+    return gain.astype(np.float32)
+
+
+def _butterworth(frequencies: np.ndarray, low: float, high: float, rate: float) -> np.ndarray:
+    """The gain of a digital Butterworth band-pass that is run forward and backward."""
+    warped, lower, upper = (np.tan(np.pi * hertz / rate) for hertz in (frequencies, low, high))
+    with np.errstate(divide="ignore", over="ignore"):
+        return 1 / (1 + ((warped**2 - lower * upper) / (warped * (upper - lower))) ** (2 * _ORDER))

@@ -1,0 +1,115 @@
+"""Band power, its left-right asymmetry, and filter-bank covariances."""
+
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from trimodal.encoders.eeg.base import EegEncoder
+from trimodal.encoders.eeg.welch import tapered_spectra
+from trimodal.encoders.eeg.windows import Windows
+from trimodal.errors import UnusableError
+from trimodal.media.eeg.names import site
+
+_SEGMENT_SECONDS = 2
+_NOTHING = 1e-20
+
+
+class _Banded(EegEncoder):
+    bands: dict[str, tuple[float, float]] = Field(
+        {"delta": (1, 4), "theta": (4, 8), "alpha": (8, 13), "beta": (13, 30), "gamma": (30, 45)}, min_length=1
+    )
+    """In hertz, the upper edge excluded. A band that a file's sampling rate cannot hold is left unmeasured."""
+
+    @model_validator(mode="after")
+    def _bands_are_passed(self) -> Self:
+        narrowest = 1 / min(_SEGMENT_SECONDS, self.window_seconds)
+        for name, (low, high) in self.bands.items():
+            if not self.band[0] <= low <= high - narrowest <= self.band[1] - narrowest:
+                raise ValueError(f"bands.{name} must lie within band = {list(self.band)} and span {narrowest:g} Hz")
+        return self
+
+    def band_signals(self, windows: Windows) -> Iterator[tuple[int, np.ndarray]]:
+        """Each measurable band's position, and windows x channels x terms whose products sum to its covariance."""
+        frequencies, spectra = tapered_spectra(windows.samples, self.rate, round(_SEGMENT_SECONDS * self.rate))
+        spectra *= np.float32(np.sqrt(frequencies[1]))
+        for position, (low, high) in enumerate(self.bands.values()):
+            if high <= windows.native_rate / 2:
+                inside = np.ascontiguousarray(spectra[..., slice(*np.searchsorted(frequencies, (low, high)))])
+                yield position, inside.view(np.float32).reshape(*windows.usable.shape, -1)
+
+    def power(self, windows: Windows) -> np.ndarray:
+        """Windows x channels x bands, in squared microvolts."""
+        power = np.full((*windows.usable.shape, len(self.bands)), np.nan)
+        for position, terms in self.band_signals(windows):
+            power[..., position] = np.vecdot(terms, terms) + _NOTHING
+        power[~windows.usable] = np.nan
+        return power
+
+
+class Bandpower(_Banded):
+    """The natural log of each channel's power in each band, and of that band's share of the channel's power."""
+
+    def encode(self, windows: Windows) -> np.ndarray:
+        power = self.power(windows)
+        share = power / power.sum(axis=2, keepdims=True)
+        return np.log(np.concatenate([power, share], axis=2)).reshape(len(power), -1)
+
+    def dim_names(self, channels: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(f"{name}.{band}{sort}" for name in channels for sort in ("", "_share") for band in self.bands)
+
+
+class Asymmetry(_Banded):
+    """Frontal alpha asymmetry: the log power on the right minus that on the left, for each pair of sites."""
+
+    bands: dict[str, tuple[float, float]] = Field({"alpha": (8, 13)}, min_length=1)
+    """In hertz, the upper edge excluded."""
+    pairs: tuple[tuple[str, str], ...] = (("Fp1", "Fp2"), ("AF3", "AF4"), ("AF7", "AF8"), ("F3", "F4"), ("F7", "F8"))
+    """Left and right sites. Pairs that a recording lacks are left unmeasured."""
+
+    def encode(self, windows: Windows) -> np.ndarray:
+        left, right = np.array([list(map(windows.names.index, pair)) for pair in self._among(windows.names)]).T
+        power = np.log(self.power(windows))
+        return (power[:, right] - power[:, left]).reshape(len(power), -1)
+
+    def dim_names(self, channels: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(f"{right}/{left}.{band}" for left, right in self._among(channels) for band in self.bands)
+
+    def _among(self, channels: tuple[str, ...]) -> list[tuple[str, str]]:
+        pairs = [(site(left) or left, site(right) or right) for left, right in self.pairs]
+        if found := [pair for pair in pairs if set(pair) <= set(channels)]:
+            return found
+        raise UnusableError(f"it has none of the channel pairs {', '.join(map('/'.join, self.pairs))}")
+
+
+class Covariance(_Banded):
+    """The matrix logarithm of the channels' covariance in each band: the log-Euclidean tangent space.
+
+    It needs no reference point, so nothing is fitted. Entries of a dead channel are left unmeasured.
+    """
+
+    shrinkage: float = Field(0.05, ge=0.001, le=1)
+    """The weight of the scaled identity. It bounds the logarithm, and so what one channel does to the others."""
+
+    def encode(self, windows: Windows) -> np.ndarray:
+        count, channels = windows.usable.shape
+        upper = np.triu_indices(channels)
+        values = np.full((count, len(self.bands), len(upper[0])), np.nan, np.float32)
+        groups = list(windows.by_usable_channels())
+        for position, terms in self.band_signals(windows):
+            covariances = terms @ terms.swapaxes(1, 2)
+            logs = np.full_like(covariances, np.nan)
+            for rows, live in groups:
+                logs[np.ix_(rows, live, live)] = self._logarithm(covariances[np.ix_(rows, live, live)])
+            values[:, position] = logs[:, upper[0], upper[1]]
+        return values.reshape(count, -1)
+
+    def dim_names(self, channels: tuple[str, ...]) -> tuple[str, ...]:
+        pairs = ["*".join(sorted((one, other))) for row, one in enumerate(channels) for other in channels[row:]]
+        return tuple(f"{pair}.{band}" for band in self.bands for pair in pairs)
+
+    def _logarithm(self, covariances: np.ndarray) -> np.ndarray:
+        variances, axes = np.linalg.eigh(covariances)
+        shrunk = (1 - self.shrinkage) * variances + self.shrinkage * variances.mean(axis=1, keepdims=True)
+        return (axes * np.log(shrunk + _NOTHING)[:, None]) @ axes.swapaxes(1, 2)

@@ -1,0 +1,168 @@
+"""From a stream of raw chunks to filtered, referenced windows with a verdict on each channel."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import ceil
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+
+from trimodal.components import Settings
+from trimodal.encoders.eeg.filters import Filter
+from trimodal.encoders.eeg.montage import ChannelSet, Reference, pick_channels, reference_rows
+from trimodal.media.eeg.chunks import EegChunk
+
+_BLOCK_SECONDS = 120
+_DEAD_BELOW_TYPICAL = 0.02
+_LOOSE_ABOVE_TYPICAL = 15
+_LOOSE_ABOVE_MICROVOLTS = 250
+_SPIKE_ABOVE_TYPICAL = 15
+_SPIKE_ABOVE_MICROVOLTS = 150
+
+
+class Preprocessing(Settings):
+    """How a recording becomes windows."""
+
+    channels: ChannelSet | tuple[str, ...] = "auto"
+    """A named set or a list of sites. `auto` takes all scalp channels, but only 30 standard sites of a cap above 32."""
+    rate: float = Field(128, ge=32, le=2048)
+    """The sampling rate to work at, in hertz."""
+    band: tuple[float, float] = (0.5, 60)
+    """The pass band in hertz."""
+    filter: Literal["butterworth", "fir"] = "butterworth"
+    """Order 4 run forward and backward, or MNE's default FIR filters."""
+    notch: tuple[PositiveFloat, ...] = (50, 60)
+    """Mains frequencies to remove. Both by default, so that recordings from anywhere are treated alike."""
+    reference: Reference = "auto"
+    """`average` of the channels taken, or as `recorded`. `auto` averages the 10-20 sites, from 8 channels up."""
+    window_seconds: float = Field(4, ge=1, le=120)
+    """The length of a segment. Segments do not overlap."""
+    max_windows: PositiveInt | None = None
+    """Use only this many windows from the start."""
+    reject_artefacts: bool = True
+    """Treat a channel as dead in a window where its amplitude is far beyond that of EEG."""
+
+    @model_validator(mode="after")
+    def _band_fits_rate(self) -> Self:
+        if not 0.05 <= self.band[0] < self.band[1] < self.rate / 2:
+            raise ValueError(f"band must rise from at least 0.05 Hz to below half the rate of {self.rate:g} Hz")
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    samples: np.ndarray
+    """Windows x channels x time; zeros where not usable."""
+    usable: np.ndarray
+    """Windows x channels."""
+    quality: np.ndarray
+    """For each window, from 0 to 1."""
+    times: np.ndarray
+    names: tuple[str, ...]
+    native_rate: float
+    calibrated: bool
+
+    def by_usable_channels(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The positions of windows that have the same usable channels, and of those channels."""
+        patterns, groups = np.unique(self.usable, axis=0, return_inverse=True)
+        for group, pattern in enumerate(patterns):
+            if pattern.any():
+                yield np.flatnonzero(groups.ravel() == group), np.flatnonzero(pattern)
+
+
+class Windower:
+    """Works on blocks of two minutes with margins, so that memory does not grow with the recording."""
+
+    def __init__(self, settings: Preprocessing, first: EegChunk) -> None:
+        self._settings, self._rate, self._calibrated = settings, first.rate, first.calibrated
+        names = pick_channels(settings.channels, first.names)
+        if not reference_rows(settings.reference, names).any():
+            names = pick_channels(names, [name for name in names if name != first.reference])
+        self._names = tuple(names)
+        self._rows = [first.names.index(name) for name in names]
+        self._averaged = reference_rows(settings.reference, names)
+        self._recorded = np.array([name != first.reference for name in names])
+        self._filter = Filter(first.rate, settings.rate, settings.band, settings.notch, settings.filter)
+        self._size = round(settings.window_seconds * settings.rate)
+        self._native_size = self._size * first.rate / settings.rate
+        self._allowed = settings.max_windows or np.inf
+        self._begin_span(first)
+
+    def push(self, chunk: EegChunk) -> Iterator[Windows]:
+        if chunk.first != self._held_until:
+            yield from self.flush()
+            self._begin_span(chunk)
+        self._held_until = chunk.first + chunk.samples.shape[1]
+        if self._allowed:
+            self._held.append((chunk.samples[self._rows] - self._offsets).astype(np.float32))
+        block = ceil(_BLOCK_SECONDS / self._settings.window_seconds)
+        while self._allowed and self._edge(block) + self._filter.margin <= self._held_until:
+            yield self._cut(block)
+
+    def flush(self) -> Iterator[Windows]:
+        """The windows left at the end of a span."""
+        count = int((self._held_until - self._span_start + 0.5) / self._native_size) - self._done
+        if self._allowed and count > 0:
+            yield self._cut(count)
+
+    def _begin_span(self, chunk: EegChunk) -> None:
+        self._span_start = self._held_from = self._held_until = chunk.first
+        self._held: list[np.ndarray] = []
+        self._done = 0
+        self._offsets = chunk.samples[self._rows, :1]  # large offsets would use up the precision of float32
+
+    def _edge(self, windows: float) -> int:
+        """The position in the recording that lies so many windows after those already cut."""
+        return self._span_start + round((self._done + windows) * self._native_size)
+
+    def _cut(self, count: int) -> Windows:
+        count = int(min(count, self._allowed))
+        held = self._held[0] if len(self._held) == 1 else np.concatenate(self._held, axis=1)
+        edges = np.array([self._edge(window) for window in range(count + 1)])
+        start, stop = edges[[0, -1]] - self._held_from
+        filtered, hum = self._filter.apply(held, int(start), count * self._size)
+        samples = np.ascontiguousarray(filtered.reshape(len(held), count, self._size).swapaxes(0, 1))
+        usable, clean = self._judge(samples, self._stuck(held[:, start:stop], count))
+        self._rereference(samples, usable)
+        quality = (usable * clean * (1 - hum / 2))[:, self._recorded].mean(axis=1)
+        passed = max(stop - self._filter.margin, 0)
+        self._held, self._held_from = [held[:, passed:]], self._held_from + passed
+        self._done, self._allowed = self._done + count, self._allowed - count
+        times = np.c_[edges[:-1], edges[1:]] / self._rate
+        return Windows(samples, usable, quality, times, self._names, self._rate, self._calibrated)
+
+    def _stuck(self, raw: np.ndarray, count: int) -> np.ndarray:
+        """Windows x channels: whether the raw signal stands still for about a second, as when dead or saturated."""
+        pieces = round(self._settings.window_seconds)
+        starts = np.linspace(0, raw.shape[1], count * pieces, endpoint=False).astype(int)
+        still = np.maximum.reduceat(raw, starts, axis=1) == np.minimum.reduceat(raw, starts, axis=1)
+        return still.reshape(len(raw), count, pieces).any(axis=2).T
+
+    def _judge(self, samples: np.ndarray, stuck: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Windows x channels: whether each can be used, and how clean it is (0 if loose, a half with a spike)."""
+        amplitude = _rms(samples)
+        typical = np.median(amplitude[~stuck]) if not stuck.all() else np.inf
+        live = ~stuck & (amplitude > _DEAD_BELOW_TYPICAL * typical)
+        loose = amplitude > _LOOSE_ABOVE_TYPICAL * typical
+        if self._calibrated:
+            loose |= amplitude > _LOOSE_ABOVE_MICROVOLTS
+        peak = np.maximum(samples.max(axis=2), -samples.min(axis=2))
+        spiky = peak > (_SPIKE_ABOVE_MICROVOLTS if self._calibrated else _SPIKE_ABOVE_TYPICAL * typical)
+        usable = live & ~loose if self._settings.reject_artefacts else live
+        usable[:, ~self._recorded] = usable.any(axis=1, keepdims=True)
+        return usable, np.where(loose, 0, np.where(spiky, 0.5, 1))
+
+    def _rereference(self, samples: np.ndarray, usable: np.ndarray) -> None:
+        """In place. A channel that only repeats the reference, as when all are bridged, stops being usable."""
+        if self._averaged.any():
+            weights = (usable & self._averaged).astype(np.float32)
+            members = weights.sum(axis=1, keepdims=True)
+            before = _rms(samples)
+            samples -= (weights / np.maximum(members, 1))[:, None] @ samples
+            usable &= (members > 1) & (_rms(samples) > 1e-4 * before)
+        samples[~usable] = 0
+
+
+def _rms(samples: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.vecdot(samples, samples) / samples.shape[-1])

@@ -1,0 +1,145 @@
+"""Scalp channels of any EEG recording, checked and in microvolts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from pydantic import PositiveFloat
+
+from trimodal.errors import UnusableError
+from trimodal.media.base import Producer, Request
+from trimodal.media.eeg.chunks import EegChunk
+from trimodal.media.eeg.formats import Recording, open_recording
+from trimodal.media.eeg.names import is_hydrocel, scalp_rows
+from trimodal.records import Source, Spans
+
+_CHUNK_VALUES = 2**20
+_SHORTEST_SECONDS = 1
+_LONGEST_HOURS = 24
+_LOWEST_RATE = 40
+_MOST_VALUES_A_SECOND = 1_500_000
+_EXCERPTS = 12
+_PLAUSIBLE_MICROVOLTS = (0.2, 1000.0)
+_TYPICAL_MICROVOLTS = 15
+
+
+class EegProducer(Producer):
+    """Reads whatever MNE reads, and MODMA's two formats. Each encoder filters and references for itself."""
+
+    gain: PositiveFloat | Literal["unknown"] = 1.0
+    """Multiplies the signal, for files that state the wrong unit. `unknown` accepts any amplitude."""
+    rename: dict[str, str] = {}
+    """Sites for channels whose labels name none, such as `{A1 = "Cz"}`. An empty name drops the channel."""
+
+    def stream(self, source: Source, request: Request) -> Iterator[EegChunk]:
+        with open_recording(source) as recording:
+            yield from request.damaged("eeg", self._scalp(recording, source.spans).chunks())
+
+    def probe(self, source: Source) -> float | None:
+        with open_recording(source) as recording:
+            return self._scalp(recording, source.spans).seconds
+
+    def _scalp(self, recording: Recording, spans: Spans | None) -> "_Scalp":
+        rows = scalp_rows(recording.labels, self.rename)
+        _check_size(recording, len(rows))
+        gain = None if self.gain == "unknown" or not recording.calibrated else self.gain
+        scalp = _Scalp(recording, rows, _sample_ranges(recording, spans), gain, is_hydrocel(recording.labels))
+        scalp.check_signal()
+        return scalp
+
+
+@dataclass
+class _Scalp:
+    recording: Recording
+    rows: dict[str, int]
+    ranges: list[tuple[int, int]]
+    gain: float | None
+    vertex_reference: bool
+    """HydroCel nets record against Cz, and store it as zeros or not at all."""
+
+    @property
+    def seconds(self) -> float:
+        return sum(stop - start for start, stop in self.ranges) / self.recording.rate
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        samples = self.recording.read(list(self.rows.values()), start, stop)
+        broken = [name for name, total in zip(self.rows, samples.sum(axis=1), strict=True) if not np.isfinite(total)]
+        if broken:
+            raise UnusableError(f"it holds NaN or infinite samples in {', '.join(broken[:5])}")
+        samples[[self.recording.labels[row] in self.recording.bad for row in self.rows.values()]] = 0
+        return samples if self.gain in (None, 1) else samples * self.gain
+
+    def check_signal(self) -> None:
+        """Look at seconds spread from the start to the end, for a flat signal or a wrong unit."""
+        rate, size = self.recording.rate, int(self.recording.rate)
+        starts = np.concatenate([np.arange(start, stop - size + 1, size) for start, stop in self.ranges])
+        if not len(starts):
+            raise UnusableError(f"it is too short: {self.seconds:.2g} s, where EEG needs {_SHORTEST_SECONDS} s on end")
+        chosen = np.unique(starts[np.linspace(0, len(starts) - 1, _EXCERPTS).astype(int)])
+        excerpts = np.stack([self.read(start, start + size) for start in chosen.tolist()])
+        live = np.ptp(excerpts, axis=2) > 0
+        if not live.any():
+            raise UnusableError("it is flat: every scalp channel is constant")
+        if self.gain is not None:
+            _check_amplitude(_amplitude(excerpts[live], rate), self.gain)
+        if "Cz" in self.rows:  # a net that was referenced again has a true signal there
+            self.vertex_reference &= not excerpts[:, list(self.rows).index("Cz")].any()
+
+    def chunks(self) -> Iterator[EegChunk]:
+        reference = "Cz" if self.vertex_reference else None
+        names = tuple(sorted({*self.rows, "Cz"} if reference else self.rows))
+        step = max(1, _CHUNK_VALUES // len(self.rows))
+        for start, stop in self.ranges:
+            for first in range(start, stop, step):
+                samples = self.read(first, min(first + step, stop))
+                if len(names) > len(self.rows):
+                    samples = np.insert(samples, names.index("Cz"), 0, axis=0)
+                yield EegChunk(samples, self.recording.rate, first, names, self.gain is not None, reference)
+
+
+def _check_size(recording: Recording, channels: int) -> None:
+    if not recording.rate >= _LOWEST_RATE:
+        raise UnusableError(f"its sampling rate, {recording.rate:g} Hz, is below the {_LOWEST_RATE} Hz that EEG needs")
+    if recording.rate * channels > _MOST_VALUES_A_SECOND:
+        raise UnusableError(
+            f"{channels} channels at {recording.rate:g} Hz exceed {_MOST_VALUES_A_SECOND:,} samples a second; resample it"
+        )
+
+
+def _sample_ranges(recording: Recording, spans: Spans | None) -> list[tuple[int, int]]:
+    rate, seconds = recording.rate, recording.length / recording.rate
+    if not recording.length:
+        raise UnusableError("it holds no samples")
+    wanted = [(0, seconds)] if spans is None else spans
+    ranges = [
+        (round(max(start, 0) * rate), round(min(end, seconds) * rate)) for start, end in wanted if start < seconds
+    ]
+    if not ranges:
+        raise UnusableError(f"it ends at {seconds:g} s, before the span that is asked for")
+    if sum(stop - start for start, stop in ranges) / rate > _LONGEST_HOURS * 3600:
+        raise UnusableError(f"it is longer than {_LONGEST_HOURS} hours; give a start and an end")
+    return ranges
+
+
+def _amplitude(excerpts: np.ndarray, rate: float) -> float:
+    """The median RMS between 2 and 40 Hz, which offsets, drift and mains do not reach."""
+    size = excerpts.shape[1]
+    taper = np.hanning(size)
+    ramp = np.linspace(excerpts[:, 0], excerpts[:, -1], size, axis=1)
+    spectrum = np.fft.rfft((excerpts - ramp) * taper)
+    frequencies = np.fft.rfftfreq(size, 1 / rate)
+    power = (np.abs(spectrum[:, (frequencies >= 2) & (frequencies <= 40)]) ** 2).sum(axis=1)
+    return float(np.median(np.sqrt(2 * power / (size * taper @ taper))))
+
+
+def _check_amplitude(microvolts: float, gain: float) -> None:
+    low, high = _PLAUSIBLE_MICROVOLTS
+    if microvolts < 1e-9:
+        raise UnusableError("it is flat: it holds no signal between 2 and 40 Hz")
+    if not low <= microvolts <= high:
+        mend = gain * 1000.0 ** round(np.log10(_TYPICAL_MICROVOLTS / microvolts) / 3)
+        raise UnusableError(
+            f"its units are implausible: the typical amplitude is {microvolts:.2g} µV, where EEG has {low:g} to "
+            f"{high:g}. If the files state the wrong unit, use --set media.eeg.gain={mend:g}"
+        )
