@@ -6,12 +6,13 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from trimodal.encoders.base import Encoder
+from trimodal.media.text import SPOKEN, WRITTEN
 from trimodal.media.text.turns import Turn
 
 
 class TextEncoder(Encoder):
     modality: ClassVar[str | None] = "text"
-    kinds: ClassVar[frozenset[str]] = frozenset({"text", "transcript", "audio", "video"})
+    kinds: ClassVar[frozenset[str]] = WRITTEN | SPOKEN
 
     speaker: Literal["participant", "interviewer"] = "participant"
     """Whose words it reads. The interviewer's, where a corpus has them, serve to expose a shortcut."""

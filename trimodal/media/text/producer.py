@@ -1,43 +1,121 @@
 """The participant's words: as given, or recognised from speech."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import asdict, replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
-from trimodal.errors import UnusableError
+from trimodal.errors import UnusableError, UserError
 from trimodal.media.base import Producer, Request
+from trimodal.media.sources import selection_key
+from trimodal.media.speech.producer import AudioProducer
+from trimodal.media.text import SPOKEN
+from trimodal.media.text.corrections import recording_code, transcripts_in
+from trimodal.media.text.transcriber import Transcriber
 from trimodal.media.text.turns import EXPORT_MARK, Turn, parse_turns, source_text, spoken_by, without_tags
-from trimodal.media.text.words import in_one_script, words
+from trimodal.media.text.words import WORD, base_language, in_one_script
 from trimodal.records import Source
+from trimodal.store.models import ModelRef, fetch
 
 
 class TextProducer(Producer):
-    """Gives `Turn`s, with Chinese in simplified characters."""
+    """Reads text and timed transcripts, and transcribes speech that has neither. Chinese becomes simplified."""
 
-    transcriber: dict[str, Any] | None = None
-    """Set by the recipe's `transcriber` table."""
+    corrections: str = ""
+    """A folder that `trimodal transcripts` wrote. Its files, as corrected, take the place of transcription."""
+    transcriber: Transcriber | None = None
+    """Filled in from the recipe's `transcriber` table."""
+    speech: AudioProducer = AudioProducer()
+    """Filled in from the recipe's `media.speech` table, so that the transcriber hears the same channel."""
+
+    @cached_property
+    def corrected(self) -> dict[str, Path]:
+        """The files of `corrections`, by their recording's code."""
+        found = transcripts_in(Path(self.corrections).expanduser().absolute()) if self.corrections else {}
+        if self.corrections and not found:
+            raise UserError(
+                f"media.text.corrections: there are no exported transcripts in '{self.corrections}'. Give the folder "
+                "that `trimodal transcripts` wrote, or do without by --set media.text.corrections="
+            )
+        return found
+
+    def pick(self, sources: Mapping[str, Source], slot: str) -> Source | None:
+        if slot != "text" or (slot in sources and sources[slot].kind not in SPOKEN):
+            return sources.get(slot)
+        if (spoken := untranscribed(sources)) is None:
+            return None
+        with suppress(OSError, UnusableError):  # extraction reports a recording that cannot be read
+            if self.corrected and (path := self.corrected.get(recording_code(spoken))):
+                return Source("transcript", path)
+        return spoken if self.transcriber else None
+
+    def models(self, source: Source) -> list[ModelRef]:
+        return [self.transcriber.model_ref()] if self.transcriber and source.kind in SPOKEN else []
+
+    def key(self, source: Source, language: str | None) -> Any:
+        key = [type(self).__name__, self.version, base_language(language)]
+        if self.transcriber and source.kind in SPOKEN:
+            return [*key, self.transcriber.identity(), self.speech.key(source, language)]
+        return key
 
     def stream(self, source: Source, request: Request) -> Iterator[Turn]:
-        turns = (replace(turn, text=in_one_script(turn.text, request.language)) for turn in _written(source))
-        return request.damaged("text", turns)
+        if source.kind in SPOKEN:
+            turns = _some(self.transcribe(source, request), "no speech was heard in it")
+        else:
+            turns = _written(source, base_language(request.language))
+        yield from _some(request.damaged("text", iter(turns)), "the damage left none of its words")
 
     def probe(self, source: Source) -> float | None:
-        _written(source)
+        if source.kind in SPOKEN:
+            return self.speech.probe(source)
+        _written(source, None)
         return None
 
+    def transcribe(self, source: Source, request: Request) -> list[Turn]:
+        """The transcript of a recording, from the cache if it is there. Silence gives no turns."""
+        if self.transcriber is None:
+            raise UserError("transcriber: the recipe has none. Add --set transcriber=faster-whisper.")
+        damage = request.damage_key() if request.damage and request.damage.modality == "speech" else None
+        revision = fetch(self.transcriber.model_ref()).revision
+        key = ["transcript", self.key(source, request.language), revision, selection_key(source), damage]
+        if request.shelf and (entry := request.shelf.get(key)) is not None:
+            return [Turn(**fields) for fields in entry[0]]
+        heard = self.transcriber.transcribe(self.speech.stream(source, request), base_language(request.language))
+        turns = [_tidied(turn, base_language(turn.language)) for turn in heard]
+        if request.shelf:
+            request.shelf.put(key, [asdict(turn) for turn in turns])
+        return turns
 
-def _written(source: Source) -> list[Turn]:
+
+def untranscribed(sources: Mapping[str, Source]) -> Source | None:
+    """The recording whose words an item would get from a transcriber: None if it has text, or no audio."""
+    source = sources.get("text") or sources.get("speech")
+    return source if source and source.kind in SPOKEN else None
+
+
+def _written(source: Source, language: str | None) -> list[Turn]:
     text = source_text(source)
     if source.kind == "transcript" or text.lstrip().startswith(EXPORT_MARK):
         turns = parse_turns(text, source)
         if speaker := source.options.get("speaker"):
             turns = spoken_by(turns, speaker)
         if source.spans is not None:
-            turns = [turn for turn in turns if any(a <= (turn.start + turn.end) / 2 < b for a, b in source.spans)]
+            turns = [turn for turn in turns if any(a <= (turn.start + turn.end) / 2 <= b for a, b in source.spans)]
     else:
-        turns = [Turn(math.nan, math.nan, "", " ".join(text.split()))]
-    turns = [turn for turn in turns if words(without_tags(turn.text))]
-    if not turns:
-        raise UnusableError("it holds no words")
-    return turns
+        turns = [Turn(math.nan, math.nan, "", text)]
+    return _some((_tidied(turn, language) for turn in turns), "it holds no words of the participant")
+
+
+def _tidied(turn: Turn, language: str | None) -> Turn:
+    return replace(turn, text=in_one_script(" ".join(turn.text.split()), language), language=language)
+
+
+def _some(turns: Iterable[Turn], reason: str) -> list[Turn]:
+    """The turns that hold words. A bare tag, such as another tool's `[ERROR]`, is none."""
+    worded = [turn for turn in turns if WORD.search(without_tags(turn.text))]
+    if not worded:
+        raise UnusableError(reason)
+    return worded

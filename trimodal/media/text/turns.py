@@ -37,6 +37,8 @@ class Turn:
     """The recogniser's, from 0 to 1; 1 for words that a person wrote down."""
     scrubbed: bool = False
     """Whether the corpus's makers silenced this stretch."""
+    language: str | None = None
+    """As the corpus names it, or else as the recogniser heard it."""
 
 
 def read_turns(source: Source) -> list[Turn]:

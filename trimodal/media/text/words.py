@@ -8,7 +8,7 @@ import regex
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTERS = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+"
-_WORD = regex.compile(rf"[{_UNSPACED}]|{_LETTERS}(?:'{_LETTERS})*", regex.V1)
+WORD = regex.compile(rf"[{_UNSPACED}]|{_LETTERS}(?:['’]{_LETTERS})*", regex.V1)
 _HAN = regex.compile(r"\p{Han}")
 _KANA_OR_HANGUL = regex.compile(r"[\p{Hiragana}\p{Katakana}\p{Hangul}]")
 _CHINESE = {"zh", "zho", "chi", "cmn", "yue"}
@@ -16,7 +16,7 @@ _CHINESE = {"zh", "zho", "chi", "cmn", "yue"}
 
 def words(text: str) -> list[str]:
     """Lower-case words. In a script without spaces, such as Chinese, each character is one."""
-    return _WORD.findall(normalize("NFKC", text).casefold().replace("’", "'"))
+    return WORD.findall(normalize("NFKC", text).casefold().replace("’", "'"))
 
 
 def base_language(language: str | None) -> str | None:

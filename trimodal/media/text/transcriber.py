@@ -1,0 +1,94 @@
+"""The transcriber's settings, and the audio that both engines are given."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from trimodal.components import Component
+from trimodal.media.speech.audio import RATE, Audio
+from trimodal.media.text.turns import Turn
+from trimodal.store.models import ModelRef
+
+_PIECE_SAMPLES = 300 * RATE
+_CUT_WITHIN_SAMPLES = 20 * RATE
+_PAUSE_SAMPLES = RATE // 5
+_SIZE = re.compile(r"(tiny|base|small|medium)(\.en)?|large-v\d(-turbo)?")
+
+
+@dataclass(frozen=True, eq=False)
+class Stretch:
+    """Unbroken audio."""
+
+    start: float
+    samples: np.ndarray
+
+    @property
+    def end(self) -> float:
+        return self.start + len(self.samples) / RATE
+
+    def part(self, first: int, last: int | None = None) -> "Stretch":
+        return Stretch(self.start + first / RATE, self.samples[first:last])
+
+
+class Transcriber(Component):
+    """Recognises the participant's speech with Whisper, after voice detection."""
+
+    kind: Literal["faster-whisper", "whisperx"] = "faster-whisper"
+    """The engine. `whisperx` needs the extra of that name."""
+    model: str = "openai/whisper-large-v3-turbo"
+    """A hub name or a folder, of a transformers or a CTranslate2 checkpoint; or a size, such as `small`."""
+    precision: Literal["float32", "int8"] = "int8"
+    """Of the weights."""
+    beam: int = Field(5, ge=1, le=20)
+    """How many hypotheses the search keeps."""
+
+    def model_ref(self) -> ModelRef:
+        return ModelRef(f"openai/whisper-{self.model}" if _SIZE.fullmatch(self.model) else self.model)
+
+    def transcribe(self, audio: Iterable[Audio], language: str | None) -> list[Turn]:
+        """Every segment, with times on the recording's clock. Without a language, the first speech decides it."""
+        # ONNX Runtime and pyannote report home unless told not to before they are imported.
+        os.environ.update(ORT_DISABLE_TELEMETRY="1", PYANNOTE_METRICS_ENABLED="0")
+        if self.kind == "whisperx":
+            from trimodal.media.text.whisperx_engine import recognise
+        else:
+            from trimodal.media.text.whisper_engine import recognise
+        return list(recognise(self, map(_levelled, _pieces(audio)), language))
+
+
+def quietest(samples: np.ndarray) -> int:
+    """The middle of the quietest fifth of a second: the best place to cut."""
+    count = len(samples) // _PAUSE_SAMPLES
+    power = np.square(samples[: count * _PAUSE_SAMPLES]).reshape(count, -1).sum(axis=1)
+    return int((power.argmin() + 0.5) * _PAUSE_SAMPLES)
+
+
+def _pieces(audio: Iterable[Audio]) -> Iterator[Stretch]:
+    """Unbroken audio of at most five minutes, so that memory stays bounded."""
+    start, held, size = 0.0, [np.empty(0, np.float32)], 0
+    for chunk in audio:
+        if abs(chunk.start - (start + size / RATE)) > 0.01:
+            if size:
+                yield Stretch(start, np.concatenate(held))
+            start, held, size = chunk.start, [], 0
+        held.append(chunk.samples)
+        size += len(chunk.samples)
+        while size > _PIECE_SAMPLES:
+            whole, earliest = Stretch(start, np.concatenate(held)), _PIECE_SAMPLES - _CUT_WITHIN_SAMPLES
+            cut = earliest + quietest(whole.samples[earliest:_PIECE_SAMPLES])
+            yield whole.part(0, cut)
+            start, held, size = whole.part(cut).start, [whole.samples[cut:]], size - cut
+    if size:
+        yield Stretch(start, np.concatenate(held))
+
+
+def _levelled(piece: Stretch) -> Stretch:
+    """At one level whatever the recording's, as voice detectors miss faint speech. A click does not set it."""
+    centred = piece.samples - piece.samples.mean()
+    level = np.quantile(np.abs(centred), 0.999)
+    return Stretch(piece.start, np.clip(centred * (0.5 / level if level else 1), -1, 1).astype(np.float32))
