@@ -8,6 +8,11 @@ _PUBLIC = {
     "Corpus": "trimodal.corpora.corpus",
     "Result": "trimodal.runs.result",
     "UserError": "trimodal.errors",
+    "Split": "trimodal.splits.split",
+    "extract": "trimodal.runs.features",
+    "make_split": "trimodal.splits.make",
+    "read_split": "trimodal.splits.read",
+    "write_split": "trimodal.splits.read",
     "load": "trimodal.corpora.layouts",
     "run": "trimodal.runs.benchmark",
 }

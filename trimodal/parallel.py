@@ -50,7 +50,7 @@ class Pool:
             self._executor = None
 
     def map(self, function: Callable[[J], R], jobs: Sequence[J], inline: bool = False) -> Iterator[tuple[int, R]]:
-        """Yield (position, result) as jobs finish. `inline` keeps work too small to be worth sending in this process."""
+        """Yield (position, result) as jobs finish. `inline` keeps work too small to send in this process."""
         if inline:
             for position, job in enumerate(jobs):
                 yield position, _call(function, job, Allowance(1, self.device))

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from trimodal.cli import run
 from trimodal.errors import UserError
 
 app = typer.Typer(
@@ -13,6 +14,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+for command in (run.demo, run.run, run.extract):
+    app.command()(command)
 
 
 @app.callback()

@@ -167,9 +167,9 @@ def _order(found: list[str], settings: TargetSettings) -> list[str]:
         return sorted(found, key=_SEVERITY.index)
     numbers = pd.to_numeric(pd.Series(found), errors="coerce").to_numpy(dtype=float)
     # Gaps or negative values more often mean "unknown" (-1, 9, 99) than another class.
-    if settings.kind == "ordered" or (numbers.min() >= 0 and (np.diff(np.sort(numbers)) == 1).all()):
-        if not np.isnan(numbers).any():
-            return sorted(found, key=float)
+    consecutive = numbers.min() >= 0 and (np.diff(np.sort(numbers)) == 1).all()
+    if consecutive or (settings.kind == "ordered" and not np.isnan(numbers).any()):
+        return sorted(found, key=float)
     raise UserError(
         f"{place} has the classes {listed}, whose order is unclear. Correct stray values, leave unknown ones empty, "
         'or list the classes from lowest to highest: --set \'target.classes=["a", "b", "c"]\''

@@ -1,9 +1,9 @@
 """Fusion: several modalities and a presence mask in, a prediction out."""
 
 from trimodal.components import Registry
-from trimodal.learning.learner import Learner
+from trimodal.fusion.base import Rule
 
-RULES = Registry[Learner](
+RULES = Registry[Rule](
     "fusion",
     {
         "bayesian": "trimodal.fusion.late:Bayesian",

@@ -114,6 +114,10 @@ class Block:
         """The same rows, absent wherever `kept` is false."""
         return replace(self, present=self.present & kept)
 
+    def aligned(self, names: tuple[str, ...] | None) -> "Block":
+        """With the dims that another block, or a saved model, has."""
+        return self if names is None or names == self.names else self.refiltered(lambda _: True, names)
+
     def refiltered(self, keep: Callable[[Part], bool], names: tuple[str, ...] | None = None) -> "Block":
         """Pooled again from some of the items, such as those of one task, and aligned to `names` if given."""
         assert self.parts is not None

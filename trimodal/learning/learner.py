@@ -94,6 +94,8 @@ class Learner(Component):
     """Whether its blocks are other systems' calibrated predictions, not features."""
     costly: ClassVar[bool] = True
     """Whether fitting is worth a worker process, and worth keeping for a resumed run."""
+    decides: ClassVar[bool] = False
+    """Whether its most probable class is its decision, whatever the recipe's threshold."""
 
     calibrate: bool = True
     """Calibrate on inner out-of-fold predictions. Without it the learner must give probabilities itself."""

@@ -15,6 +15,7 @@ from trimodal.errors import UserError, suggest
 from trimodal.evidence.settings import EvidenceSettings
 from trimodal.extraction.extract import ExtractionSettings
 from trimodal.fusion import RULES
+from trimodal.fusion.base import Rule
 from trimodal.heads import HEADS
 from trimodal.learning.decision import DecisionSettings
 from trimodal.learning.learner import Learner
@@ -97,7 +98,7 @@ class Recipe:
     producers: Mapping[str, Producer]
     encoders: Mapping[str, Encoder]
     heads: Mapping[str, Learner]
-    rules: Mapping[str, Learner]
+    rules: Mapping[str, Rule]
     damages: Mapping[str, Damage]
 
     @classmethod
@@ -144,10 +145,9 @@ class Recipe:
         return tables
 
     def _check_names(self) -> None:
-        if self.rules and self.settings.primary not in self.rules:
-            raise UserError(
-                f"primary: the recipe has no rule '{self.settings.primary}'. {suggest(self.settings.primary, self.rules)}"
-            )
+        primary = self.settings.primary
+        if self.rules and primary not in self.rules:
+            raise UserError(f"primary: the recipe has no rule '{primary}'. {suggest(primary, self.rules)}")
         for head in self.heads:
             for encoder in self.encoders_of(head):
                 if encoder not in self.encoders:

@@ -1,0 +1,1 @@
+"""Metrics, intervals and tests: plain functions on tables and arrays."""

@@ -1,0 +1,37 @@
+"""What fusion rules share."""
+
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+
+from trimodal.learning.blocks import Block
+from trimodal.learning.learner import Learner
+
+
+class Rule(Learner):
+    """A learner over several modalities. It must cope with any of its blocks being absent."""
+
+    subsets: Literal["all", "face", "full"] = "face"
+    """Train it on every subset of the modalities; on all of them and on all but the face; or on all of them only."""
+
+
+class LateRule(Rule):
+    """A rule whose blocks are `Opinion`s: out of fold in training, and made once for the test people."""
+
+    late: ClassVar[bool] = True
+    costly: ClassVar[bool] = False
+
+    subsets: Literal["all", "face", "full"] = "all"
+    """Train it on every subset of the modalities; on all of them and on all but the face; or on all of them only."""
+
+
+@dataclass(frozen=True, eq=False)
+class Opinion(Block):
+    """A system's calibrated predictions as a block: `values` is sessions x classes, or sessions x 1 for a score."""
+
+    cuts: np.ndarray = field(kw_only=True)
+    """The decision that goes with each row."""
+
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(super().take(rows), cuts=self.cuts[rows])

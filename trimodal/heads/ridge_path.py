@@ -1,0 +1,81 @@
+"""Ridge regression for every penalty, with exact leave-one-person-out scores, from one eigendecomposition."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from trimodal.learning.calibration import normalised
+
+PENALTIES = 4.0 ** np.arange(-4, 4)
+"""In units of the Gram matrix's mean diagonal."""
+LOG_PRIOR = np.minimum(np.log(PENALTIES), 0) * 1.5
+"""Small cohorts do best with a penalty of 1 or more, so a smaller one has to earn its weight."""
+
+
+@dataclass(frozen=True, eq=False)
+class RidgePath:
+    """The spectrum of centred features, rows x rank, with eigenvalues in units of the Gram matrix's mean diagonal."""
+
+    vectors: np.ndarray
+    eigenvalues: np.ndarray
+    unit: float
+    groups: np.ndarray
+
+    @classmethod
+    def of(cls, centred: np.ndarray, groups: np.ndarray) -> "RidgePath":
+        """Decomposes the smaller of the two Gram matrices."""
+        dual = len(centred) <= centred.shape[1]
+        gram = centred @ centred.T if dual else centred.T @ centred
+        unit = float(np.trace(gram)) / len(centred) or 1.0
+        eigenvalues, vectors = np.linalg.eigh(gram / unit)
+        kept = eigenvalues > 1e-9
+        eigenvalues, vectors = eigenvalues[kept], vectors[:, kept]
+        return cls(vectors if dual else centred @ (vectors / np.sqrt(eigenvalues * unit)), eigenvalues, unit, groups)
+
+    def solve(self, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For `truth`, rows x targets: the dual coefficients and the leave-person-out scores, both of that shape.
+
+        Penalties are averaged, weighted by how well each predicts the people left out. A score is a prediction less
+        the mean of those who were left in, which on its own would run against the truth.
+        """
+        rows = len(truth)
+        centred = truth - truth.mean(axis=0)
+        loadings = self.vectors.T @ centred
+        residuals = centred - self.vectors @ (self._shrinkage[..., None] * loadings)
+        errors, others_mean = np.empty_like(residuals), np.empty_like(centred)
+        for members, inflation in self._people:
+            errors[:, members] = inflation @ residuals[:, members]
+            others_mean[members] = -centred[members].sum(axis=1, keepdims=True) / (rows - members.shape[1])
+        people = sum(len(members) for members, _ in self._people)
+        evidence = LOG_PRIOR - people / 2 * np.log((errors**2).mean(axis=1).T + 1e-300)
+        weights = normalised(np.exp(evidence - evidence.max(axis=1, keepdims=True)))
+        scores = centred - others_mean - np.einsum("tp,prt->rt", weights, errors)
+        inverse = (weights @ (self._shrinkage / self.eigenvalues)).T
+        return self.vectors @ (inverse * loadings) / self.unit, scores
+
+    @cached_property
+    def _shrinkage(self) -> np.ndarray:
+        return self.eigenvalues / (self.eigenvalues + PENALTIES[:, None])
+
+    @cached_property
+    def _people(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For people with equally many rows: those rows, and what turns their residuals into leave-out errors."""
+        found = []
+        for members in rows_by_person(self.groups):
+            size = members.shape[1]
+            own = self.vectors[members]
+            if size == 1:
+                inflation = 1 / (1 - 1 / len(self.groups) - self._shrinkage @ (own[:, 0] ** 2).T)[..., None, None]
+            else:
+                hat = np.stack([(own * shrinkage) @ own.transpose(0, 2, 1) for shrinkage in self._shrinkage])
+                inflation = np.linalg.inv(np.eye(size) - 1 / len(self.groups) - hat)
+            found.append((members, inflation))
+        return found
+
+
+def rows_by_person(groups: np.ndarray) -> list[np.ndarray]:
+    """For each number of rows that a person has, an array of people x their rows."""
+    order = np.argsort(groups, kind="stable")
+    _, starts, sizes = np.unique(groups[order], return_index=True, return_counts=True)
+    return [order[starts[sizes == size, None] + np.arange(size)] for size in np.unique(sizes)]

@@ -1,0 +1,71 @@
+"""From probabilities to a class.
+
+A decision is a vector of cuts, one for each class: the class whose probability most exceeds its cut wins. For two
+classes, the cuts (1 - t, t) are the threshold t.
+"""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from trimodal.components import Settings
+from trimodal.learning.calibration import normalised
+from trimodal.learning.target import Target
+
+
+class DecisionSettings(Settings):
+    """How probabilities become classes. Whatever is fitted here is fitted inside each fold."""
+
+    threshold: Literal["prevalence", "f1", "sensitivity"] | Annotated[float, Field(gt=0, lt=1)] = "prevalence"
+    """`prevalence`: the training share of positives, which weighs the classes equally and needs no search. `f1`: the
+    best macro-F1 out of fold. `sensitivity`: the highest threshold that reaches `sensitivity` out of fold. Or a fixed
+    number. Ordered classes take the most probable class with a number, and otherwise `prevalence`."""
+    sensitivity: float = Field(0.9, gt=0, le=1)
+    """The sensitivity to reach."""
+
+    def searches(self, target: Target) -> bool:
+        return target.kind == "binary" and self.threshold in ("f1", "sensitivity")
+
+    def cuts(self, target: Target, out_of_fold: np.ndarray | None) -> np.ndarray:
+        """`out_of_fold` holds calibrated probabilities; it is needed only where the threshold is searched for."""
+        if isinstance(self.threshold, float):
+            return np.array([1 - self.threshold, self.threshold]) if target.width == 2 else even_cuts(target.width)
+        if not self.searches(target):
+            return target.prior()
+        assert out_of_fold is not None
+        threshold = self._search(out_of_fold[:, 1], target.values == 1)
+        return np.array([1 - threshold, threshold])
+
+    def _search(self, probabilities: np.ndarray, positive: np.ndarray) -> float:
+        levels = np.unique(np.r_[0, probabilities, 1])
+        candidates = (levels[:-1] + levels[1:]) / 2
+        missed = np.searchsorted(np.sort(probabilities[positive]), candidates, side="right")
+        cleared = np.searchsorted(np.sort(probabilities[~positive]), candidates, side="right")
+        found, errors = positive.sum() - missed, missed + (~positive).sum() - cleared
+        if self.threshold == "sensitivity":
+            return float(candidates[found >= self.sensitivity * positive.sum()].max(initial=candidates[0]))
+        macro_f1 = found / np.maximum(2 * found + errors, 1) + cleared / np.maximum(2 * cleared + errors, 1)
+        best = candidates[np.isclose(macro_f1, macro_f1.max())]
+        return float(best[np.argmin(np.abs(best - positive.mean()))])
+
+
+def even_cuts(width: int) -> np.ndarray:
+    """The most probable class wins."""
+    return np.full(width, 1 / width)
+
+
+def leaning(probabilities: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    """Probabilities rescaled so that the largest is the decision."""
+    return normalised(probabilities / np.where(cuts > 0, cuts, np.inf))
+
+
+def decide(predictions: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    """The index of each session's class, or its score; NaN where it abstains."""
+    if predictions.shape[-1] == 1:
+        return predictions[..., 0]
+    if predictions.shape[-1] == 2:
+        chosen = predictions[..., 1] > cuts[..., 1]
+    else:
+        chosen = leaning(predictions, cuts).argmax(axis=-1)
+    return np.where(np.isnan(predictions[..., 0]), np.nan, chosen)

@@ -1,0 +1,178 @@
+"""Every system over every fold."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from trimodal.fusion.base import Opinion
+from trimodal.learning.blocks import Block
+from trimodal.learning.decision import DecisionSettings
+from trimodal.learning.learner import Inner, Learner, Lesson, State
+from trimodal.learning.target import Target
+from trimodal.parallel import Pool
+from trimodal.protocol.folds import FoldRows
+from trimodal.protocol.predictor import Forecast
+from trimodal.protocol.systems import OBSERVED, Condition, System
+from trimodal.protocol.trials import Outcome, Trial, run_trials
+from trimodal.terminal import progress
+
+Outcomes = dict[str, list[Outcome]]
+"""By system, one for each fold."""
+
+_WORTH_A_PROCESS = 2e10
+"""Multiplications, over all folds, above which even closed-form heads go to the pool."""
+
+
+class Memo(Protocol):
+    """Keeps finished folds, so that an interrupted run resumes."""
+
+    def get(self, key: Any) -> State | None: ...
+
+    def put(self, key: Any, facts: Any, arrays: Mapping[str, np.ndarray]) -> None: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """The data that systems are tried on, a row a session, and the rules of the trial."""
+
+    blocks: Mapping[str, Block]
+    target: Target
+    people: np.ndarray
+    folds: Sequence[FoldRows]
+    conditions: Sequence[Condition] = (Condition(OBSERVED),)
+    decision: DecisionSettings = field(default_factory=DecisionSettings)
+    inner_folds: int = 5
+    seed: int = 0
+    shared: Mapping[str, Mapping[int, frozenset[str]]] = field(default_factory=dict)
+    """For a block's rows, the recordings that are also filed under another person."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Job:
+    """A system's trials on some folds. They are cut from the blocks only when it runs, to spare memory."""
+
+    experiment: Experiment
+    system: System
+    learner: Learner
+    folds: range
+    held_out: bool
+    keep_state: bool
+    earlier: Outcomes
+
+    def __call__(self) -> list[Outcome]:
+        return run_trials(self.learner, [self._trial(position) for position in self.folds], self.experiment.decision)
+
+    def _trial(self, position: int) -> Trial:
+        experiment, fold = self.experiment, self.experiment.folds[position]
+        seed = int(np.random.SeedSequence([experiment.seed, fold.repeat, fold.number]).generate_state(1)[0] >> 1)
+        target = experiment.target.take(fold.train)
+        inner = Inner(experiment.people[fold.train], target.values, seed, experiment.inner_folds, fold.validation)
+        lesson = Lesson([self._training(name, position) for name in self.system.inputs], target, inner, seed)
+        tests = {
+            condition.name: [self._testing(name, position, condition) for name in self.system.inputs]
+            for condition in experiment.conditions
+        }
+        return Trial(lesson, tests, self.held_out, self.keep_state)
+
+    def _training(self, name: str, position: int) -> Block:
+        if self.system.late:
+            return as_opinion(name, self.earlier[name][position].out_of_fold)
+        fold = self.experiment.folds[position]
+        block = self.experiment.blocks[name].take(fold.train)
+        if not (shared := self.experiment.shared.get(name)):
+            return block
+        # A recording that a test person has is not trained on, whoever else it is filed under.
+        tested = frozenset().union(*(shared.get(row, ()) for row in fold.test.tolist()))
+        return block.keeping(np.array([tested.isdisjoint(shared.get(row, ())) for row in fold.train.tolist()]))
+
+    def _testing(self, name: str, position: int, condition: Condition) -> Block:
+        block: Block
+        if self.system.late:
+            tests = self.earlier[name][position].tests
+            block = as_opinion(name, tests.get(condition.name, tests[OBSERVED]))
+        else:
+            block = condition.replaced.get(name, self.experiment.blocks[name]).take(
+                self.experiment.folds[position].test
+            )
+        return block.keeping(False) if block.modality in condition.absent else block
+
+
+def as_opinion(name: str, forecast: Forecast) -> Opinion:
+    present = ~np.isnan(forecast.values[:, 0])
+    return Opinion(name, name.partition("@")[0], forecast.values, present, forecast.quality, cuts=forecast.cuts)
+
+
+def cross_predict(
+    systems: Sequence[System],
+    experiment: Experiment,
+    pool: Pool | None = None,
+    memo: Memo | None = None,
+    keep_state: bool = False,
+    known: Outcomes | None = None,
+) -> Outcomes:
+    """Fit and test each system in each fold. `known` holds systems that need not be fitted again."""
+    outcomes = dict(known or {})
+    waiting = [system for system in systems if system.name not in outcomes]
+    learnt_from: set[str] = set()
+    for system in reversed(systems):
+        if system.late and (system.learner or system.name in learnt_from):
+            learnt_from.update(system.inputs)
+
+    def jobs(system: System) -> list[_Job]:
+        assert system.learner is not None
+        count, size = len(experiment.folds), system.learner.folds_together()
+        own, earlier = _only_for(system, experiment), {name: outcomes[name] for name in system.inputs if system.late}
+        spans = [range(start, min(start + size, count)) for start in range(0, count, size)]
+        return [
+            _Job(own, system, system.learner, span, system.name in learnt_from, keep_state, earlier) for span in spans
+        ]
+
+    outcomes |= _run([job for system in waiting if not system.late for job in jobs(system)], pool, memo)
+    for system in waiting:
+        if system.learner is None:
+            outcomes[system.name] = outcomes[system.inputs[0]]
+        elif system.late:
+            outcomes |= _run(jobs(system), pool, memo, "")
+    return outcomes
+
+
+def _only_for(system: System, experiment: Experiment) -> Experiment:
+    """Without the blocks that the system does not read, which a worker need not be sent."""
+    names = () if system.late else system.inputs
+    conditions = [
+        replace(condition, replaced={name: block for name, block in condition.replaced.items() if name in names})
+        for condition in experiment.conditions
+        if condition.concerns(system)
+    ]
+    return replace(experiment, blocks={name: experiment.blocks[name] for name in names}, conditions=conditions)
+
+
+def _run(jobs: Sequence[_Job], pool: Pool | None, memo: Memo | None, description: str = "Fitting") -> Outcomes:
+    done: dict[_Job, list[Outcome]] = {}
+    multiplications = sum(
+        len(block) * block.values.shape[1] * min(block.values.shape)
+        for job in jobs
+        for block in job.experiment.blocks.values()
+    )
+    heavy = [job for job in jobs if multiplications > _WORTH_A_PROCESS or job.learner.costly]
+    for job in heavy:
+        kept = [memo and memo.get(_key(job, position)) for position in job.folds]
+        if all(kept):
+            done[job] = [Outcome.unpacked(*state) for state in kept if state]
+    sent = [job for job in heavy if job not in done] if pool else []
+    for index, results in progress(pool.map(_Job.__call__, sent) if pool else (), len(sent), description or "Fusing"):
+        done[sent[index]] = results
+        if memo:
+            for position, outcome in zip(sent[index].folds, results, strict=True):
+                memo.put(_key(sent[index], position), *outcome.packed())
+    outcomes: Outcomes = {}
+    for job in progress(jobs, len(jobs) if description else 0, description):
+        outcomes.setdefault(job.system.name, []).extend(done.get(job) or job())
+    return outcomes
+
+
+def _key(job: _Job, position: int) -> Any:
+    fold = job.experiment.folds[position]
+    return [job.system.name, fold.repeat, fold.number]

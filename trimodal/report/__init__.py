@@ -1,0 +1,1 @@
+"""The HTML report. It reads only what a run has saved."""

@@ -1,0 +1,83 @@
+"""What a run says in the terminal, before and after."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+from rich.table import Table
+
+from trimodal.corpora.corpus import Corpus
+from trimodal.extraction.plan import Channel
+from trimodal.runs.recipe import Recipe
+from trimodal.runs.result import Result
+from trimodal.runs.study import Plan
+from trimodal.store.models import locate
+from trimodal.terminal import console
+
+_SHOWN = {"binary": ("macro_f1", "auc"), "ordered": ("macro_f1", "auc"), "score": ("mae", "ccc")}
+
+
+def announce_plan(plan: Plan) -> None:
+    if console.quiet:
+        return
+    announce_data(plan.corpus, plan.recipe)
+    _line("Target", plan.target.describe())
+    _line("Split", f"{plan.split.describe()}; scored: {plan.partition}")
+    announce_channels(plan.channels)
+
+
+def announce_data(corpus: Corpus, recipe: Recipe) -> None:
+    _line("Recipe", ": ".join(filter(None, (recipe.settings.name, recipe.settings.description))))
+    layout = f"{corpus.layout}, synthetic" if corpus.synthetic else corpus.layout
+    _line("Data", f"{len(corpus.participants)} people, {len(corpus.sessions)} sessions ({layout})")
+
+
+def announce_channels(channels: Sequence[Channel]) -> None:
+    models = dict.fromkeys(model for channel in channels for model in channel.models())
+    _line("Channels", ", ".join(channel.name for channel in channels))
+    _line("Models", ", ".join(model.name for model in models) or "none")
+    _line("Download", ", ".join(model.name for model in models if locate(model) is None) or "nothing")
+
+
+def announce_result(result: Result) -> None:
+    if console.quiet:
+        return
+    info, shown = result.info, _SHOWN[result.info["target"]["kind"]]
+    metrics = result.metrics[result.metrics["condition"] == "observed"].set_index(["system", "metric"]).sort_index()
+    full = result.primary.partition(":")[0]
+    ablated = result.primary.replace("face+", "").replace("+face", "")
+    systems = [
+        name
+        for name in result.metrics["system"].unique()
+        if name in info["modalities"] or name.startswith(f"{full}:") or name in (result.primary, ablated)
+    ]
+    if systems:
+        table = Table("system", *(f"{metric} (95% interval)" for metric in shown), "people", box=None)
+        table.columns[0].overflow = "fold"
+        for name in systems:
+            cells = [_interval(metrics.loc[name, metric]) for metric in shown]
+            table.add_row(name + " *" * (name == result.primary), *cells, str(int(metrics.loc[name, shown[0]]["n"])))
+        console.print(f"\nScores ({info['split']['partition']}); * is the primary system")
+        console.print(table, width=max(console.width, 100))
+    else:
+        console.print("\nNobody who was tested has both a label and a prediction, so there are no scores.")
+    for note in info["notes"]:
+        console.print(f"Note: {note}")
+    announce_exclusions(result.exclusions, f" See {result.folder / 'exclusions.csv'}" if result.folder else "")
+    if result.folder:
+        console.print(f"Report: {result.folder / 'report.html'}")
+
+
+def announce_exclusions(exclusions: pd.DataFrame, ending: str) -> None:
+    if len(exclusions):
+        recordings = int((exclusions["modality"] != "").sum())
+        counts = {"recording": recordings, "session": len(exclusions) - recordings}
+        listed = " and ".join(f"{count} {noun}{'s' * (count > 1)}" for noun, count in counts.items() if count)
+        console.print(f"Excluded: {listed}.{ending}")
+
+
+def _line(label: str, text: str) -> None:
+    console.print(f"{label:<9} {text}")
+
+
+def _interval(row: pd.Series) -> str:
+    return "undefined" if pd.isna(row["value"]) else f"{row['value']:.3f} ({row['low']:.2f} to {row['high']:.2f})"

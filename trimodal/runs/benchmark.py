@@ -1,0 +1,79 @@
+"""A run, from a corpus to its results."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from trimodal.corpora.corpus import Corpus
+from trimodal.errors import UserError
+from trimodal.parallel import Pool
+from trimodal.protocol.loop import Memo, cross_predict
+from trimodal.protocol.tables import cost_table, prediction_table
+from trimodal.runs.announce import announce_plan, announce_result
+from trimodal.runs.assess import assess
+from trimodal.runs.exclusions import exclusion_table
+from trimodal.runs.folder import claiming, refuse_other_run
+from trimodal.runs.provenance import describe_run, plan_identity, study_identity
+from trimodal.runs.recipe import Recipe
+from trimodal.runs.result import Result
+from trimodal.runs.saved_model import refit_primary, save_model
+from trimodal.runs.study import Study, make_plan, open_corpus, prepare
+from trimodal.splits.read import write_split
+from trimodal.splits.split import Split
+from trimodal.store.cache import Shelf, digest
+
+
+def run(
+    corpus: Corpus | str | Path,
+    recipe: str | Path = "default",
+    out: str | Path | None = None,
+    split: Split | str | Path | None = None,
+    seed: int = 0,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    final: bool = False,
+    workers: int | None = None,
+    cluster: str | None = None,
+    device: str = "auto",
+) -> Result:
+    """Benchmark a recipe on a corpus, or on the data at a path.
+
+    `overrides` changes settings by dotted key. With `out`, the run's folder and report are written there. With train,
+    dev and test partitions, only `final` scores the test people.
+    """
+    if seed < 0:
+        raise UserError(f"seed: {seed} is negative. Give 0 or more.")
+    settings = Recipe.load(recipe, overrides)
+    plan = make_plan(open_corpus(corpus, settings), settings, split, final, seed)
+    with ExitStack() as stack:
+        scratch = stack.enter_context(claiming(Path(out), plan_identity(plan))) if out is not None else None
+        announce_plan(plan)
+        pool = stack.enter_context(Pool(workers, cluster, device))
+        study = prepare(plan, pool)
+        result = _evaluate(study, pool, None) if scratch is None else _evaluate_into(scratch, study, pool)
+    announce_result(result)
+    return result
+
+
+def _evaluate(study: Study, pool: Pool, memo: Memo | None) -> Result:
+    outcomes = cross_predict(study.systems, study.experiment, pool, memo)
+    predictions = prediction_table(study.systems, outcomes, study.experiment, study.plan.corpus.sessions)
+    tables, facts = assess(study, outcomes, predictions, pool, memo)
+    tables |= {"exclusions": exclusion_table(study), "costs": cost_table(study.systems, outcomes)}
+    return Result(describe_run(study) | facts, tables)
+
+
+def _evaluate_into(scratch: Path, study: Study, pool: Pool) -> Result:
+    from trimodal.report.page import write_report
+
+    folder, identity = scratch.parent, study_identity(study)
+    refuse_other_run(folder, identity)
+    memo = Shelf(scratch / digest(identity))
+    result = replace(_evaluate(study, pool, memo), folder=folder)
+    save_model(folder / "model", study, refit_primary(study, pool, memo))
+    write_split(study.plan.split, folder / "split.json")
+    result.save(folder)
+    write_report(folder)
+    return result

@@ -1,0 +1,57 @@
+"""Everything that a run leaves out, and why."""
+
+from dataclasses import asdict
+
+import numpy as np
+import pandas as pd
+
+from trimodal.corpora.corpus import Problem
+from trimodal.protocol.tables import shown_classes
+from trimodal.runs.study import Study
+
+COLUMNS = ["participant", "session", "modality", "path", "reason", "label"]
+
+
+def exclusion_table(study: Study) -> pd.DataFrame:
+    """Rows with a modality concern one recording; those without, a whole session."""
+    plan = study.plan
+    problems = [problem for problem in (*plan.corpus.problems, *study.extraction.problems) if problem.excludes]
+    table = pd.DataFrame(
+        map(asdict, [*problems, *_unread(study), *_whole_sessions(study)]), columns=COLUMNS[:-1], dtype=str
+    )
+    # The labels of people whom this run keeps back stay out of its files.
+    labels = shown_classes(plan.target, np.where(plan.in_split, plan.target.values, np.nan))
+    by_session = dict(zip(plan.corpus.sessions.itertuples(index=False, name=None), labels, strict=True))
+    return table.assign(label=[by_session.get(key) for key in zip(table["participant"], table["session"], strict=True)])
+
+
+def _unread(study: Study) -> list[Problem]:
+    """Recordings of a modality in use that none of its encoders takes."""
+    corpus, in_split = study.plan.corpus, study.plan.in_split
+    read = {(channel.modality, position) for channel in study.plan.channels for position in channel.sources}
+    return [
+        Problem(
+            item.participant, source.place, f"no encoder of the recipe reads {source.kind} files", slot, item.session
+        )
+        for position, item in enumerate(corpus.items)
+        for slot, source in item.sources.items()
+        if slot in study.modalities and (slot, position) not in read and in_split[corpus.rows[position]]
+    ]
+
+
+def _whole_sessions(study: Study) -> list[Problem]:
+    plan, sessions = study.plan, study.plan.corpus.sessions
+    usable = np.any([block.present for block in study.experiment.blocks.values()], axis=0)
+    kept_back = sessions["participant"].isin(plan.split.partitions.get("test", ())) & (plan.partition == "dev")
+    causes = {
+        "in the test partition, which only --final scores": kept_back & ~plan.in_split,
+        "it has no label": ~plan.target.labelled & ~plan.in_split,
+        "not in the split": ~plan.in_split,
+        "no usable channel, so it gets no prediction": ~usable,
+        "it has no label, so it gets a prediction but no score": ~plan.target.labelled,
+    }
+    reasons = np.select(list(causes.values()), list(causes), "")
+    return [
+        Problem(sessions["participant"][row], "", str(reasons[row]), "", sessions["session"][row])
+        for row in np.flatnonzero(reasons != "").tolist()
+    ]

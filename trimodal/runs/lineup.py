@@ -1,0 +1,86 @@
+"""The systems and conditions that a recipe gives on the channels that a corpus has."""
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import combinations
+
+from trimodal.errors import UserError, suggest
+from trimodal.fusion.base import Rule
+from trimodal.fusion.late import Weighted
+from trimodal.protocol.systems import Condition, System
+from trimodal.runs.recipe import Recipe
+
+
+def line_up(recipe: Recipe, channels: Collection[str]) -> tuple[list[System], str]:
+    """Systems in an order in which they can be fitted, and the name of the primary one."""
+    systems = list(_heads(recipe, channels))
+    members = _members(recipe, systems, channels)
+    modalities = tuple(sorted(members))
+    for modality in modalities:
+        inputs = tuple(system.name for system in members[modality])
+        systems.append(System(modality, Weighted(weights="equal") if inputs[1:] else None, inputs, (modality,), True))
+    if len(modalities) == 1:
+        return systems, modalities[0]
+    if not recipe.rules:
+        raise UserError(f"The data have {', '.join(modalities)}, but the recipe has no fusion. Add [fusion.weighted].")
+    for subset in (subset for size in range(2, len(modalities) + 1) for subset in combinations(modalities, size)):
+        features = tuple(dict.fromkeys(system.inputs[0] for modality in subset for system in members[modality]))
+        for name, rule in recipe.rules.items():
+            if _wanted(rule, subset, modalities):
+                inputs = subset if rule.late else features
+                systems.append(System(fused_name(subset, name), rule, inputs, subset, subset == modalities))
+    return systems, fused_name(modalities, recipe.settings.primary)
+
+
+def fused_name(modalities: Collection[str], rule: str) -> str:
+    """The name of the system over these modalities."""
+    joined = "+".join(sorted(modalities))
+    return f"{joined}:{rule}" if len(modalities) > 1 else joined
+
+
+def missing_conditions(recipe: Recipe, modalities: Sequence[str]) -> list[Condition]:
+    most = {"none": 0, "each": 1, "all": len(modalities)}[recipe.settings.conditions.missing]
+    sizes = range(1, min(most, len(modalities) - 1) + 1)
+    return [
+        Condition(f"missing:{'+'.join(absent)}", frozenset(absent))
+        for size in sizes
+        for absent in combinations(sorted(modalities), size)
+    ]
+
+
+def _heads(recipe: Recipe, channels: Collection[str]) -> Iterator[System]:
+    for channel in sorted(channels):
+        modality, encoder = channel.split("@")
+        for name, head in recipe.heads.items():
+            if encoder in recipe.encoders_of(name):
+                suffix = "" if name == recipe.settings.head else f"-{name}"
+                yield System(channel + suffix, head, (channel,), (modality,), True)
+
+
+def _members(recipe: Recipe, heads: Sequence[System], channels: Collection[str]) -> dict[str, list[System]]:
+    """For each modality, the heads that combine into its system."""
+    possible = {
+        *recipe.encoders,
+        *(f"{encoder}-{head}" for head in recipe.heads for encoder in recipe.encoders_of(head)),
+    }
+    for modality, listed in recipe.settings.modalities.items():
+        for name in set(listed) - possible:
+            raise UserError(f"modalities.{modality}: '{name}' is no encoder or variant. {suggest(name, possible)}")
+    members = {}
+    for modality in {system.modalities[0] for system in heads}:
+        own = [system for system in heads if system.modalities == (modality,)]
+        listed = recipe.settings.modalities.get(modality, [])
+        chosen = [system for system in own if system.name.partition("@")[2] in listed]
+        if listed and not chosen:
+            raise UserError(
+                f"modalities.{modality}: none of {listed} could read the data. "
+                f"Those that could: {', '.join(system.name.partition('@')[2] for system in own)}. List one of them."
+            )
+        members[modality] = chosen or [system for system in own if system.name in channels] or own
+    if not members:
+        raise UserError("No head of the recipe applies to the data's encoders. Check `heads.*.encoders`.")
+    return members
+
+
+def _wanted(rule: Rule, subset: tuple[str, ...], modalities: tuple[str, ...]) -> bool:
+    left_out = set(modalities) - set(subset)
+    return not left_out or rule.subsets == "all" or (rule.subsets == "face" and left_out == {"face"})

@@ -1,0 +1,109 @@
+"""The facts of a run, for `run.json`."""
+
+import platform
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any
+
+import numpy as np
+
+from trimodal.extraction.plan import Channel
+from trimodal.learning.target import Target
+from trimodal.runs.study import Plan, Study
+from trimodal.store.cache import digest
+from trimodal.store.models import fetch
+
+_LIBRARIES = ("trimodal", "numpy", "scipy", "pandas", "scikit-learn", "torch", "transformers", "mne", "librosa", "av")
+
+
+def plan_identity(plan: Plan) -> dict[str, str]:
+    """Hashes that tell one run from another, as far as they are known before extraction."""
+    sessions = plan.corpus.sessions.to_numpy().tolist()
+    return {
+        "recipe": digest(plan.recipe.resolved()),
+        "seed": str(plan.seed),
+        "labels": digest([sessions, plan.target.values.tolist()]),
+        "split": digest([plan.partition, [(fold.train.tolist(), fold.test.tolist()) for fold in plan.folds]]),
+        "columns": digest({name: plan.corpus.column(name).astype(str).tolist() for name in plan.corpus.columns}),
+    }
+
+
+def study_identity(study: Study) -> dict[str, str]:
+    return plan_identity(study.plan) | {"features": study.extraction.key}
+
+
+def describe_run(study: Study) -> dict[str, Any]:
+    plan, corpus = study.plan, study.plan.corpus
+    return {
+        "primary": study.primary,
+        "modalities": list(study.modalities),
+        "target": describe_target(plan.target),
+        "split": {"name": plan.split.name, "description": plan.split.describe(), "partition": plan.partition},
+        "data": {
+            "layout": corpus.layout,
+            "synthetic": corpus.synthetic,
+            "language": corpus.language,
+            "fingerprint": study.extraction.fingerprint,
+            "participants": len(corpus.participants),
+            "sessions": len(corpus.sessions),
+            "items": len(corpus.items),
+        },
+        "channels": {
+            name: {
+                "dims": block.values.shape[1],
+                "participants": len(np.unique(study.experiment.people[block.present])),
+                "sessions": int(block.present.sum()),
+                "segments": sum(
+                    part.segments for parts in (() if block.parts is None else block.parts) for part in parts
+                ),
+            }
+            for name, block in study.extraction.blocks.items()
+        },
+        "notes": [*corpus.notes, *_cautions(study)],
+        "recipe": plan.recipe.resolved(),
+        "seed": plan.seed,
+        "models": describe_models(plan.channels),
+        "versions": versions(),
+        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+        "identity": study_identity(study),
+    }
+
+
+def describe_target(target: Target) -> dict[str, Any]:
+    facts = {"kind": target.kind, "classes": list(target.classes), "description": target.describe()}
+    return {**target.settings.model_dump(mode="json"), **facts}
+
+
+def describe_models(channels: Sequence[Channel]) -> dict[str, str]:
+    """The revision of each pretrained model."""
+    return {model.name: fetch(model).revision for channel in channels for model in channel.models()}
+
+
+@cache
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for library in _LIBRARIES:
+        try:
+            found[library] = version(library)
+        except PackageNotFoundError:
+            continue
+    return found
+
+
+def _cautions(study: Study) -> list[str]:
+    cautions = []
+    for modality in sorted({*study.plan.corpus.modalities, *(channel.modality for channel in study.plan.channels)}):
+        if modality not in study.modalities:
+            tried = any(channel.modality == modality for channel in study.plan.channels)
+            cause = "none of its recordings was usable" if tried else "no encoder of the recipe reads it"
+            cautions.append(f"The {modality} channel was left out: {cause}.")
+    shared = study.experiment.shared
+    for modality in sorted({name.partition("@")[0] for name in shared}):
+        rows = {row for name, found in shared.items() if name.startswith(f"{modality}@") for row in found}
+        cautions.append(
+            f"{len(rows)} sessions have a {modality} recording that is also filed under another person. A fold never "
+            "trains on a recording that it tests, but those people are not independent."
+        )
+    return cautions

@@ -1,0 +1,148 @@
+"""Everything about a run that is settled before anything is fitted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from trimodal.corpora.corpus import Corpus, Problem
+from trimodal.corpora.labels import resolve_target
+from trimodal.errors import UserError
+from trimodal.extraction.extract import Extraction, extract_blocks
+from trimodal.extraction.plan import Channel, plan_channels
+from trimodal.learning.blocks import Block
+from trimodal.learning.target import Target
+from trimodal.parallel import Pool
+from trimodal.protocol.folds import FoldRows, fold_rows, people_of
+from trimodal.protocol.loop import Experiment
+from trimodal.protocol.systems import OBSERVED, Condition, System
+from trimodal.runs.lineup import line_up, missing_conditions
+from trimodal.runs.recipe import Recipe
+from trimodal.runs.splitting import choose_split
+from trimodal.splits.split import Split
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """What can be known, and refused, before a recording is opened."""
+
+    corpus: Corpus
+    recipe: Recipe
+    target: Target
+    split: Split
+    partition: str
+    """What is scored: `cross-validation`, `dev` or `test`."""
+    folds: Sequence[FoldRows]
+    channels: Sequence[Channel]
+    seed: int
+
+    @property
+    def in_split(self) -> np.ndarray:
+        """Marks the sessions that some fold trains on or tests."""
+        used = np.concatenate([rows for fold in self.folds for rows in (fold.train, fold.test)])
+        return np.isin(np.arange(len(self.corpus.sessions)), used)
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """The plan with its features, and the systems that they allow."""
+
+    plan: Plan
+    extraction: Extraction
+    experiment: Experiment
+    systems: Sequence[System]
+    primary: str
+
+    @property
+    def modalities(self) -> tuple[str, ...]:
+        return next(system.modalities for system in self.systems if system.name == self.primary)
+
+
+def open_corpus(data: Corpus | str | Path, recipe: Recipe) -> Corpus:
+    """Read the data with the recipe's `[corpus]` settings, unless that has been done."""
+    from trimodal.corpora.layouts import load
+
+    options = recipe.settings.corpus
+    if not isinstance(data, Corpus):
+        return load(data, **options)
+    for key, value in options.items():
+        if data.layout != "arrays" and data.options.get(key) != value:
+            raise UserError(f"The recipe sets corpus.{key}, which the loaded corpus lacks. Pass `run` the data's path.")
+    return data
+
+
+def channels_for(corpus: Corpus, recipe: Recipe) -> list[Channel]:
+    channels = plan_channels(corpus, recipe.encoders, recipe.producers)
+    if not channels:
+        raise UserError(
+            f"No encoder of recipe '{recipe.settings.name}' can read these data, which have "
+            f"{', '.join(corpus.modalities) or 'no recordings'}. Run `trimodal check` on them, or use another recipe."
+        )
+    return channels
+
+
+def make_plan(corpus: Corpus, recipe: Recipe, split: Split | str | Path | None, final: bool, seed: int) -> Plan:
+    settings = recipe.settings.split
+    target = resolve_target(corpus, recipe.settings.target)
+    chosen = choose_split(corpus, target, split or settings.name, settings.folds, settings.repeats, seed)
+    folds, partition = chosen.scored(final)
+    rows = fold_rows(folds, corpus.sessions, target, settings.validation == "hold_out")
+    if not any(len(fold.test) for fold in rows):
+        raise UserError(f"Split '{chosen.name}': the data hold nobody from its {partition} side. Use another split.")
+    plan = Plan(corpus, recipe, target, chosen, partition, rows, channels_for(corpus, recipe), seed)
+    return replace(plan, channels=_only_sessions(plan, plan.channels, plan.in_split))
+
+
+def prepare(plan: Plan, pool: Pool) -> Study:
+    corpus, recipe = plan.corpus, plan.recipe
+    extraction = extract_blocks(corpus, plan.channels, pool, recipe.settings.extraction)
+    blocks = {name: block for name, block in extraction.blocks.items() if block.present.any()}
+    if not blocks:
+        first = (extraction.problems or [Problem("", "the split", "its people have no recordings")])[0]
+        raise UserError(f"No recording could be used. For one, {first.path}: {first.reason}. Run `trimodal check`.")
+    systems, primary = line_up(recipe, blocks)
+    modalities = sorted({block.modality for block in blocks.values()})
+    conditions = [Condition(OBSERVED), *missing_conditions(recipe, modalities), *_degraded(plan, blocks, pool)]
+    experiment = Experiment(
+        blocks,
+        plan.target,
+        people_of(corpus.sessions),
+        plan.folds,
+        conditions,
+        recipe.settings.decision,
+        recipe.settings.split.inner_folds,
+        plan.seed,
+        {name: shared for name, block in blocks.items() if (shared := _shared_recordings(block))},
+    )
+    return Study(plan, extraction, experiment, systems, primary)
+
+
+def _only_sessions(plan: Plan, channels: Sequence[Channel], wanted: np.ndarray) -> list[Channel]:
+    kept = wanted[plan.corpus.rows]
+    narrowed = [
+        replace(one, sources={at: source for at, source in one.sources.items() if kept[at]}) for one in channels
+    ]
+    return [channel for channel in narrowed if channel.sources]
+
+
+def _degraded(plan: Plan, blocks: dict[str, Block], pool: Pool) -> list[Condition]:
+    """Damage the test people's raw recordings and encode them again, for each damage that reaches some channel."""
+    tested = np.isin(np.arange(len(plan.corpus.sessions)), np.concatenate([fold.test for fold in plan.folds]))
+    conditions = []
+    for name, damage in plan.recipe.damages.items():
+        reached = [
+            channel
+            for channel in _only_sessions(plan, plan.channels, tested)
+            if channel.name in blocks and any(damage.reaches(channel.modality, one) for one in channel.sources.values())
+        ]
+        if reached:
+            damaged = extract_blocks(plan.corpus, reached, pool, plan.recipe.settings.extraction, damage, plan.seed)
+            aligned = {key: block.aligned(blocks[key].names) for key, block in damaged.blocks.items()}
+            conditions.append(Condition(f"degraded:{name}", replaced=aligned))
+    return conditions
+
+
+def _shared_recordings(block: Block) -> dict[int, frozenset[str]]:
+    sessions = enumerate(() if block.parts is None else block.parts)
+    return {row: shared for row, parts in sessions if (shared := frozenset(p.shared for p in parts if p.shared))}
