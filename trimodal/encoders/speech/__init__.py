@@ -1,3 +1,5 @@
 """Encoders of speech."""
 
-ENCODERS: dict[str, str] = {}
+ENCODERS = {
+    "prosody": "trimodal.encoders.speech.prosody:Prosody",
+}

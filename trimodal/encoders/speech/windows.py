@@ -1,0 +1,91 @@
+"""Cutting a tape into the windows that become segments."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+from pydantic import Field
+
+from trimodal.encoders.base import Encoder, Sink
+from trimodal.encoders.speech.activity import HOP, Activity
+from trimodal.encoders.speech.tape import Tape, TapeSink
+from trimodal.media.speech.audio import RATE
+from trimodal.media.speech.producer import AUDIO_KINDS
+from trimodal.records import Features
+from trimodal.watchdog import heartbeat
+
+LIBROSA_FRAME, LIBROSA_HOP = 2048, 512
+_TRIDEP_TRIM_DB = 20
+
+
+class AudioEncoder(Encoder):
+    modality: ClassVar[str] = "speech"
+    kinds = AUDIO_KINDS
+
+    def open(self) -> Sink:
+        return TapeSink(self.encode)
+
+    @abstractmethod
+    def encode(self, tape: Tape) -> Features: ...
+
+
+class WindowedEncoder(AudioEncoder):
+    window: float = Field(5.0, ge=0.5, le=60)
+    """Seconds in a segment, at most. A shorter recording is one segment."""
+    hop: float | None = Field(None, ge=0.1)
+    """Seconds from one window to the next; the last is aligned to the end. Default: equal parts that do not overlap."""
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    tape: Tape
+    activity: Activity
+    bounds: np.ndarray
+    """A row of (first, one past the last) samples for each window, in order."""
+    smoothed: tuple[int, int] | None = None
+    """The stretch that is median-filtered, if any is."""
+
+    @classmethod
+    def of(cls, tape: Tape, window: float, hop: float | None) -> Self:
+        """The windows that hold any sound."""
+        activity = Activity.of(tape)
+        bounds = cut(0, tape.length, window, hop)
+        sounding = np.r_[0, np.cumsum(activity.active)][bounds // HOP]
+        return cls(tape, activity, bounds[sounding[:, 1] > sounding[:, 0]])
+
+    @classmethod
+    def as_tridep(cls, tape: Tape, window: float, hop: float | None) -> Self:
+        """Both ends trimmed at 20 dB below the loudest frame, then a median filter of 3 samples."""
+        activity = Activity.of(tape)
+        blocks = tape.frames(LIBROSA_FRAME, LIBROSA_HOP, -LIBROSA_FRAME // 2, tape.length // LIBROSA_HOP + 1)
+        power = np.concatenate([np.einsum("ij,ij->i", frames, frames) for frames in blocks])
+        loud = np.flatnonzero(power > power.max() * 10 ** (-_TRIDEP_TRIM_DB / 10))
+        kept = int(loud[0]) * LIBROSA_HOP, min(int(loud[-1] + 1) * LIBROSA_HOP, tape.length)
+        return cls(tape, activity, cut(*kept, window, hop), kept)
+
+    def samples(self) -> Iterator[np.ndarray]:
+        for first, last in self.bounds:
+            heartbeat()
+            if self.smoothed is None:
+                yield self.tape.read(first, last)
+                continue
+            wide = self.tape.read(first - 1, last + 1)
+            wide[[0, -1]] *= [first > self.smoothed[0], last < self.smoothed[1]]
+            before, at, after = wide[:-2], wide[1:-1], wide[2:]
+            yield np.clip(at, np.minimum(before, after), np.maximum(before, after))
+
+    def features(
+        self, values: np.ndarray, names: tuple[str, ...] | None = None, summary: np.ndarray | None = None
+    ) -> Features:
+        return Features(values, self.tape.clock(self.bounds), names, self.activity.quality, summary)
+
+
+def cut(first: int, last: int, window: float, hop: float | None) -> np.ndarray:
+    size = min(round(window * RATE), last - first)
+    if hop is None:
+        edges = np.linspace(first, last, -(-(last - first) // size) + 1).round().astype(int)
+        return np.c_[edges[:-1], edges[1:]]
+    starts = np.r_[np.arange(first, last - size, round(hop * RATE)), last - size]
+    return np.c_[starts, starts + size]
