@@ -61,7 +61,7 @@ def corpus_of_table(table: pd.DataFrame, root: Path, place: str) -> Corpus:
     if not any(item.sources for item in items) and (faults := [*reader.problems, *oddities]):
         raise UserError(f"{faults[0].reason} No row of {place} has a usable recording.")
     problems = [*reader.problems, *repeats, *oddities, *_similar_ids(items)]
-    return Corpus(items, "manifest", root, problems=problems, synthetic=(root / "SYNTHETIC").is_file())
+    return Corpus(items, "manifest", root, problems=problems, notes=sorted(reader.notes))
 
 
 def _item(row: Mapping[str, str], place: str, columns: Mapping[str, object]) -> Item:

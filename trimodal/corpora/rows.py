@@ -25,6 +25,7 @@ class RowReader:
 
     def __init__(self, root: Path) -> None:
         self.problems: list[Problem] = []
+        self.notes: set[str] = set()
         self._finder = Finder(root)
         self._turns: dict[tuple[Path, str], list[Turn]] = {}
 
@@ -50,6 +51,8 @@ class RowReader:
             listed.setdefault("turns", listed[columns["text"]])
         if "speech" in sources and sources["speech"].kind != "features" and ("turns" in listed or speaker):
             sources |= self._own_turns(item, sources.pop("speech"), listed, "text" in columns or bool(words))
+        if "text" in sources and sources["text"].kind == "transcript" and not sources["text"].options:
+            self.notes.add("Some timed transcripts have no `speaker`, so their speakers are not separated.")
         return replace(item, sources=sources)
 
     def _own_turns(self, item: Item, speech: Source, listed: Mapping[str, str], has_text: bool) -> dict[str, Source]:

@@ -18,3 +18,5 @@ class CorpusSettings(Settings):
     """DAIC-WOZ: also read the HOG files, which are three quarters of the download."""
     task: str | None = None
     """BIDS: read only the recordings of this task."""
+    scored: Literal["dev", "test", "none"] = "dev"
+    """AVEC: the partition that keeps a person who recurs. `none` keeps every session and gives no official split."""

@@ -1,0 +1,116 @@
+"""A Hugging Face `datasets` folder with the manifest's columns: from `save_to_disk`, or a copy of a Parquet repository."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from io import BytesIO
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xxhash
+
+from trimodal.corpora.corpus import Corpus, Problem
+from trimodal.corpora.manifest import corpus_of_table
+from trimodal.corpora.released import partition_of, partitioned
+from trimodal.corpora.settings import CorpusSettings
+from trimodal.corpora.tree import File, Tree
+from trimodal.errors import UserError
+from trimodal.files import write_atomically
+from trimodal.records import MODALITIES
+from trimodal.store.cache import Shelf
+from trimodal.tables import normalise_name
+
+_SHARD = r"data-\d+-of-\d+\.arrow|.*\.parquet"
+_SUFFIXES = {"speech": ".wav", "face": ".mp4", "video": ".mp4", "eeg": ".edf", "text": ".txt", "turns": ".csv"}
+
+
+def recognises(tree: Tree) -> bool:
+    return bool(_shards(tree))
+
+
+def read(tree: Tree, settings: CorpusSettings) -> Corpus:
+    rows, sides, written = [], [], {}
+    for file in _shards(tree):
+        side = partition_of([*file.folders[1:], file.name])
+        for row in _rows(file):
+            written |= {normalise_name(name): name for name in row}
+            row = {normalise_name(name): value for name, value in row.items()}
+            person = _cell("participant", row.get("participant"), "")
+            rows.append({name: _cell(name, value, person) for name, value in row.items()})
+            sides.append((person, side))
+    table = pd.DataFrame(rows, index=range(1, len(rows) + 1), dtype=str).fillna("")
+    table.attrs["written"] = written
+    corpus = replace(corpus_of_table(table, tree.root, tree.root.name), layout="datasets")
+    try:
+        return replace(corpus, split=partitioned(tree.root.name, sides, "the dataset's own splits"))
+    except UserError as error:
+        note = "The dataset's own splits put a person on two sides, so they are not used."
+        problem = Problem("", str(tree.root), f"{error} The dataset's own splits are not used.", excludes=False)
+        return replace(corpus, problems=[*corpus.problems, problem], notes=[*corpus.notes, note])
+
+
+def _shards(tree: Tree) -> list[File]:
+    found = [file for _, file in tree.matching(_SHARD) if file.member is None and len(file.folders) <= 3]
+    return [file for file in found if file.name.endswith(".arrow")] or found
+
+
+def _rows(file: File) -> Iterator[dict[str, Any]]:
+    """With class labels by name. Read with pyarrow, since `datasets` would decode every recording on the way."""
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    try:
+        if file.name.endswith(".arrow"):
+            batches = pa.ipc.open_stream(pa.memory_map(str(file.path)))
+            schema = batches.schema
+        else:
+            parquet = pyarrow.parquet.ParquetFile(file.path)
+            batches, schema = parquet.iter_batches(batch_size=16), parquet.schema_arrow
+        features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
+        classes = {
+            name: dict(enumerate(feature["names"]))
+            for name, feature in features.items()
+            if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
+        }
+        for batch in batches:
+            for at in range(len(batch)):
+                (row,) = batch.slice(at, 1).to_pylist()
+                yield row | {name: names.get(row[name]) for name, names in classes.items()}
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise UserError(f"{file.place}: it is not a readable dataset file ({error}). Download it again.") from None
+
+
+def _cell(column: str, value: Any, person: str) -> str:
+    """A value as a manifest would hold it. What the table itself holds becomes a file in the cache."""
+    if isinstance(value, list) and column in MODALITIES:
+        saved = BytesIO()
+        try:
+            np.save(saved, np.array(value, dtype=np.float32))
+        except (TypeError, ValueError):
+            raise UserError(f"The {column} features of '{person}' are not numbers, segments x dims.") from None
+        return _stored(saved.getvalue(), ".npy", person) if value else ""
+    if isinstance(value, dict | bytes) and column in _SUFFIXES:
+        content, name = (value, "") if isinstance(value, bytes) else (value.get("bytes"), value.get("path") or "")
+        suffix = PurePath(name).suffix
+        return (
+            _stored(content, suffix if re.fullmatch(r"\.\w+", suffix) else _SUFFIXES[column], person)
+            if content
+            else name
+        )
+    if isinstance(value, dict):
+        return str(value.get("path") or "")
+    if value is None or isinstance(value, list | bytes) or pd.isna(value):
+        return ""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+
+
+def _stored(content: bytes, suffix: str, person: str) -> str:
+    """On the recording's own shelf, so that forgetting the person removes it."""
+    shelf = Shelf.of(xxhash.xxh3_128_hexdigest(content))
+    shelf.claim(person)
+    if not (path := shelf.folder / f"recording{suffix}").is_file():
+        write_atomically(path, content)
+    return str(path)

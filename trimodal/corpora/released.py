@@ -1,0 +1,90 @@
+"""What the readers of released corpora share: people's records, absent files, and official partitions."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from trimodal.corpora.columns import column_values
+from trimodal.corpora.corpus import Item, Problem
+from trimodal.corpora.tree import File
+from trimodal.errors import UnusableError, UserError, suggest
+from trimodal.media.sources import open_source
+from trimodal.splits.split import PARTITIONS, Split
+from trimodal.tables import read_text
+
+Record = dict[str, Any]
+
+
+def records(table: pd.DataFrame, place: str, names: Mapping[str, str]) -> Iterator[tuple[str, Record]]:
+    """Each row's id and values. `names` gives the columns our names, `participant` among them; the rest keep theirs."""
+    written = table.attrs["written"]
+    table = table.rename(columns=lambda name: names.get(name, written[name]))
+    table = table.loc[:, ~table.columns.duplicated()]
+    if "participant" not in table:
+        wanted = next(name for name, ours in names.items() if ours == "participant")
+        raise UserError(f"{place}: there is no column '{wanted}'. {suggest(wanted, written)}")
+    table = table[table["participant"] != ""]
+    values = {name: column_values(table[name], place) for name in table.columns.drop("participant")}
+    for at, person in enumerate(table["participant"]):
+        yield person, {name: column[at] for name, column in values.items()}
+
+
+def merged(
+    sheets: Iterable[tuple[File, Iterable[tuple[str, Record]]]], target: str
+) -> tuple[dict[str, Record], list[Problem]]:
+    """One record a person. The first value of a column counts, but files that disagree on the target leave it unknown."""
+    people: dict[str, Record] = defaultdict(dict)
+    disputed = {}
+    for file, rows in sheets:
+        for person, record in rows:
+            for name, value in record.items():
+                if value is None:
+                    continue
+                if (earlier := people[person].setdefault(name, value)) != value and name == target:
+                    reason = f"its {target} is {value} here, but {earlier} in an earlier row or file, so it has none"
+                    disputed[person] = Problem(person, file.place, reason, excludes=False)
+    for person in disputed:
+        del people[person][target]
+    return dict(people), list(disputed.values())
+
+
+def lone_number(file: File, person: str, allowed: range, problems: list[Problem]) -> int | None:
+    """The label in a file that holds nothing else."""
+    try:
+        with open_source(file.source("")) as stream:
+            number = float(read_text(stream, "").strip().strip(',;"'))
+        if number in allowed:
+            return int(number)
+    except (UnusableError, OSError, ValueError):
+        pass
+    reason = f"it does not hold one whole number from {allowed[0]} to {allowed[-1]}, so there is no label"
+    problems.append(Problem(person, file.place, reason, excludes=False))
+    return None
+
+
+def unmatched(items: Sequence[Item], listed: Iterable[str], target: str, place: str) -> Iterator[Problem]:
+    """People with a record but no recording, and sessions with a recording but no label."""
+    for person in sorted(set(listed) - {item.participant for item in items}):
+        yield Problem(person, place, "this person is in the label files, but has no recording")
+    for person, session in sorted({(i.participant, i.session) for i in items if i.columns.get(target) is None}):
+        yield Problem(
+            person, place, "there is no label, so this session is never trained on or scored", "", session, False
+        )
+
+
+def partition_of(words: Iterable[str]) -> str | None:
+    """The partition that the last fitting word names: `Training`, `valid`, `Development.zip` and so on."""
+    starts = {"train": "train", "dev": "dev", "val": "dev", "test": "test"}
+    fitting = [side for word in words for start, side in starts.items() if word.lower().startswith(start)]
+    return fitting[-1] if fitting else None
+
+
+def partitioned(name: str, sides: Iterable[tuple[str, str | None]], source: str) -> Split | None:
+    """The split of (person, partition) pairs, if they give somebody to train on and somebody to score."""
+    pairs = set(sides)
+    partitions = {side: tuple(sorted(person for person, own in pairs if own == side)) for side in PARTITIONS}
+    if not partitions["train"] or not (partitions["dev"] or partitions["test"]):
+        return None
+    return Split(name, partitions={side: people for side, people in partitions.items() if people}, source=source)

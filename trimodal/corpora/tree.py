@@ -1,0 +1,123 @@
+"""The files of a download, whether unpacked or still in their archives."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from trimodal.corpora.corpus import Problem
+from trimodal.corpora.kinds import source_of
+from trimodal.errors import UnusableError, UserError
+from trimodal.media.archives import is_quick, is_tar, members
+from trimodal.media.sources import open_source
+from trimodal.records import Source
+from trimodal.tables import TableError, read_table
+
+_MOST_FILES = 300_000
+_DEEPEST = 8
+_LITTER = (".", "~$", "__MACOSX")  # sidecars, and the locks of open workbooks
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    folders: tuple[str, ...]
+    """From the root's own name down. An archive counts as a folder."""
+    path: Path
+    member: str | None = None
+
+    @property
+    def place(self) -> str:
+        return self.source("").place
+
+    def source(self, kind: str, **fields: Any) -> Source:
+        return Source(kind, self.path, self.member, **fields)
+
+    def table(self, expect: Iterable[str]) -> pd.DataFrame:
+        """A table that the whole corpus depends on."""
+        try:
+            with open_source(self.source("")) as stream:
+                return read_table(stream, self.place, expect)
+        except TableError:
+            raise
+        except (UnusableError, OSError) as error:
+            raise UserError(f"{self.place}: {error}") from None
+
+
+class Tree:
+    """Unpacked files come first, then those of whole archives, so the first of a name is the best copy."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.files = [File(root.name, (), root)] if root.is_file() else list(_walk(root, (root.name,), set()))
+        self.archives = [file for file in self.files if is_archive(file.path)]
+        self.damaged: list[File] = []
+        salvaged: list[File] = []
+        for archive in self.archives:
+            try:
+                names, whole = members(archive.path) if is_quick(archive.path) else ([], True)
+            except OSError:
+                names, whole = [], False
+            (self.files if whole else salvaged).extend(_inside(archive, names))
+            self.damaged += [] if whole else [archive]
+        self.files += salvaged
+
+    def matching(self, pattern: str) -> list[tuple[re.Match[str], File]]:
+        """The files whose name fits, whatever its case."""
+        fits = re.compile(pattern, re.IGNORECASE).fullmatch
+        return [(match, file) for file in self.files if (match := fits(file.name))]
+
+    def first(self, pattern: str) -> File | None:
+        return next((file for _, file in self.matching(pattern)), None)
+
+    def holds(self, pattern: str) -> bool:
+        return self.first(pattern) is not None
+
+    def eeg(self, file: File) -> Source:
+        """An EEG source with its companions."""
+        if file.member is None:
+            return source_of("eeg", file.path)
+        beside = self.matching(re.escape(file.name.rpartition(".")[0]) + r"\.(eeg|vmrk|fdt)")
+        companions = tuple(other.source("eeg") for _, other in beside if other.folders == file.folders)
+        return replace(file.source("eeg"), companions=companions)
+
+    def problems(self) -> Iterator[Problem]:
+        for archive in self.damaged:
+            owner = re.match(r"(\d+)_P", archive.name)
+            reason = "the archive is truncated or damaged, so only the files before the fault are read"
+            yield Problem(owner[1] if owner else "", archive.place, reason, excludes=False)
+
+
+def is_archive(path: Path) -> bool:
+    return path.suffix.lower() == ".zip" or is_tar(path)
+
+
+def _walk(folder: Path, folders: tuple[str, ...], seen: set[str]) -> Iterator[File]:
+    """Links are followed, each folder once."""
+    if (real := os.path.realpath(folder)) in seen or len(folders) > _DEEPEST or not os.access(folder, os.R_OK):
+        return
+    seen.add(real)
+    entries = sorted((entry for entry in os.scandir(folder) if not entry.name.startswith(_LITTER)), key=_plain_first)
+    seen.update(entry.path for entry in entries if entry.is_file())
+    if len(seen) > _MOST_FILES:
+        raise UserError(f"{folder}: more than {_MOST_FILES:,} files lie here and above. Name the corpus's own folder.")
+    for entry in entries:
+        if entry.is_dir():
+            yield from _walk(Path(entry.path), (*folders, entry.name), seen)
+        elif entry.is_file():
+            yield File(entry.name, folders, Path(entry.path))
+
+
+def _plain_first(entry: os.DirEntry[str]) -> tuple[bool, str]:
+    return entry.is_dir(), entry.name
+
+
+def _inside(archive: File, names: Iterable[str]) -> Iterator[File]:
+    for name in sorted(names):
+        *folders, base = (part for part in name.split("/") if part != ".") if name != "." else [name]
+        if not any(part.startswith(_LITTER) for part in (*folders, base)):
+            yield File(base, (*archive.folders, archive.name, *folders), archive.path, name)
