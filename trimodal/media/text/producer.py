@@ -99,14 +99,23 @@ def untranscribed(sources: Mapping[str, Source]) -> Source | None:
 def _written(source: Source, language: str | None) -> list[Turn]:
     text = source_text(source)
     if source.kind == "transcript" or text.lstrip().startswith(EXPORT_MARK):
-        turns = parse_turns(text, source)
-        if speaker := source.options.get("speaker"):
-            turns = spoken_by(turns, speaker)
-        if source.spans is not None:
-            turns = [turn for turn in turns if any(a <= (turn.start + turn.end) / 2 <= b for a, b in source.spans)]
+        turns = _own(parse_turns(text, source), source)
     else:
         turns = [Turn(math.nan, math.nan, "", text)]
     return _some((_tidied(turn, language) for turn in turns), "it holds no words of the participant")
+
+
+def _own(turns: list[Turn], source: Source) -> list[Turn]:
+    """The turns of the named speaker, within the spans. An interviewer's words never pass for the participant's."""
+    speakers = {turn.speaker.casefold(): turn.speaker for turn in turns if turn.speaker}
+    if speaker := source.options.get("speaker") or speakers.get("participant"):
+        turns = spoken_by(turns, speaker)
+    elif len(speakers) > 1:
+        names = ", ".join(sorted(speakers.values()))
+        raise UnusableError(f"it holds the words of {names}. Name the participant in the manifest's `speaker` column.")
+    if source.spans is None:
+        return turns
+    return [turn for turn in turns if any(start <= (turn.start + turn.end) / 2 < end for start, end in source.spans)]
 
 
 def _tidied(turn: Turn, language: str | None) -> Turn:

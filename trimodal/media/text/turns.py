@@ -1,5 +1,6 @@
 """Speaker turns and timed transcripts, in each format that people have them in."""
 
+import html
 import json
 import math
 import re
@@ -21,6 +22,9 @@ _TAG = re.compile(r"<[^<>]*>|\[[^\[\]]*\]")
 _SYNC = re.compile(r"[<\[]sync\w*[>\].]?", re.IGNORECASE)
 _NO_WORD = re.compile(r"\bx{3,}\b|scrubbed_entry", re.IGNORECASE)
 _SCRIPTED = re.compile(r"\w+ \((.*)\)")
+_CUE = re.compile(r"^([\d:.,]+) --> ([\d:.,]+).*\n?((?:.*\S.*\n?)*)", re.MULTILINE)
+_VOICE = re.compile(r"<v[^ >]* ([^>]+)>|\[(SPEAKER_\d+)\]:")
+_NAMED = re.compile(r"([^:\n]{1,60}): ")
 _COLUMNS = {"start_time": "start", "stop_time": "end", "end_time": "end", "value": "text"}
 
 
@@ -42,7 +46,7 @@ class Turn:
 
 
 def read_turns(source: Source) -> list[Turn]:
-    """The turns of a DAIC-WOZ or E-DAIC transcript, RTTM, WhisperX JSON or an exported transcript, in order of time.
+    """The turns of a DAIC-WOZ or E-DAIC table, RTTM, WhisperX JSON, subtitles or an export, in order of time.
 
     Options: `offset` is added to every time; `recording` picks one of the recordings that an RTTM file lists.
     """
@@ -66,6 +70,8 @@ def parse_turns(text: str, source: Source) -> list[Turn]:
         turns = _whisperx(text)
     elif opening.startswith(("SPEAKER", "SPKR-INFO", ";;")):
         turns = _rttm(text, source.options.get("recording"))
+    elif _CUE.search(opening[:4096]):
+        turns = _subtitles(text)
     else:
         turns = _table(text)
     offset = source.options.get("offset", 0)
@@ -133,7 +139,7 @@ def _times(start: Any, end: Any, place: str) -> tuple[float, float]:
 def _table(text: str) -> Iterator[Turn]:
     table = read_table(BytesIO(text.encode()), "", [*_COLUMNS, *_COLUMNS.values()]).rename(columns=_COLUMNS)
     if not {"start", "end"} <= set(table.columns):
-        raise UnusableError("it is not RTTM, WhisperX JSON, or a table of turns with `start` and `end` columns")
+        raise UnusableError("it is not RTTM, WhisperX JSON, subtitles, or a table with `start` and `end` columns")
     for number, row in zip(table.index, table.to_dict("records"), strict=True):
         speaker, written = row.get("speaker", ""), row.get("text", "")
         if speaker.casefold() == "ellie" and (scripted := _SCRIPTED.fullmatch(written)):
@@ -191,6 +197,21 @@ def _whisperx_segment(segment: dict[str, Any], place: str) -> Iterator[Turn]:
         timed = [word for word in run if "start" in word and "end" in word] or [{"start": until, "end": until}]
         since, until = _times(timed[0]["start"], timed[-1]["end"], place)
         yield Turn(since, until, speaker, (" " if spaced else "").join(word["word"].strip() for word in run))
+
+
+def _subtitles(text: str) -> Iterator[Turn]:
+    """SRT or WebVTT. Speakers are voice tags, or names and a colon where most cues begin so, as Zoom writes them."""
+    cues = _CUE.findall(text)
+    naming = _NAMED if 2 * sum(bool(_NAMED.match(cue[2])) for cue in cues) > len(cues) else _VOICE
+    for number, (start, end, words) in enumerate(cues, 1):
+        named = _VOICE.match(words) or naming.match(words)
+        speaker, words = (named[1] or named[2], words[named.end() :]) if named else ("", words)
+        yield Turn(*_times(_clock(start, number), _clock(end, number), ""), speaker, html.unescape(without_tags(words)))
+
+
+def _clock(time: str, cue: int) -> float:
+    parts = reversed(time.replace(",", ".").split(":"))
+    return sum(_number(part, f"cue {cue}") * 60**power for power, part in enumerate(parts))
 
 
 def _exported(text: str) -> Iterator[Turn]:

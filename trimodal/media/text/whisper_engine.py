@@ -116,11 +116,11 @@ def _halves(window: Window, samples: np.ndarray) -> tuple[Window, Window]:
 
 
 def _shared_out(words: list[dict[str, Any]], window: Window) -> list[str]:
-    """The text of each stretch. A word goes by its end, since its start takes in the pause before it."""
+    """The text of each stretch: the words whose middle lies in it."""
     joins = np.cumsum([len(stretch.samples) for stretch in window[:-1]]) / RATE
     texts, at = [""] * len(window), 0
     for word in words:
         if any(map(str.isalnum, word["word"])):  # punctuation stays with the word before
-            at = int(np.searchsorted(joins, word["end"]))
+            at = int(np.searchsorted(joins, (word["start"] + word["end"]) / 2))
         texts[at] += word["word"]
     return texts
