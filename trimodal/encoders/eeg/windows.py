@@ -15,6 +15,7 @@ from trimodal.media.eeg.chunks import EegChunk
 
 _BLOCK_SECONDS = 120
 _DEAD_BELOW_TYPICAL = 0.02
+_DEAD_BELOW_MICROVOLTS = 0.1
 _LOOSE_ABOVE_TYPICAL = 15
 _LOOSE_ABOVE_MICROVOLTS = 250
 _SPIKE_ABOVE_TYPICAL = 15
@@ -142,8 +143,9 @@ class Windower:
     def _judge(self, samples: np.ndarray, stuck: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Windows x channels: whether each can be used, and how clean it is (0 if loose, a half with a spike)."""
         amplitude = _rms(samples)
-        typical = np.median(amplitude[~stuck]) if not stuck.all() else np.inf
-        live = ~stuck & (amplitude > _DEAD_BELOW_TYPICAL * typical)
+        live = ~stuck & (amplitude > _DEAD_BELOW_MICROVOLTS * self._calibrated)
+        typical = np.median(amplitude[live]) if live.any() else np.inf
+        live &= amplitude > _DEAD_BELOW_TYPICAL * typical
         loose = amplitude > _LOOSE_ABOVE_TYPICAL * typical
         if self._calibrated:
             loose |= amplitude > _LOOSE_ABOVE_MICROVOLTS

@@ -1,7 +1,7 @@
 """Opening each kind of EEG file, without yet looking at the signal."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,40 +10,42 @@ from typing import Any
 import numpy as np
 
 from trimodal.errors import UnusableError
+from trimodal.media.eeg.names import is_hydrocel, scalp_rows
 from trimodal.media.sources import local_path, open_source
 from trimodal.records import Source
 
 _MODMA_RATE = 250.0
 _MOST_VALUES_HELD = 2**28
+_BRAINVISION_PARTS = (".eeg", ".vmrk")
 _EDF_SIGNATURES = {".edf": b"0", ".bdf": b"\xffBIOSEMI"}
 
 
 @dataclass(frozen=True)
 class Recording:
-    labels: Sequence[str]
+    names: tuple[str, ...]
+    """Its scalp channels, normalised and sorted."""
     rate: float
     length: int
-    read: Callable[[list[int], int, int], np.ndarray]
-    """A fresh float64 array of these rows, from a first sample up to a last one."""
+    read: Callable[[int, int], np.ndarray]
+    """A fresh float64 array of channels x time, from a first sample up to a last one."""
+    hydrocel: bool
     calibrated: bool = True
     """Whether `read` gives microvolts."""
-    bad: Sequence[str] = ()
-    """The labels that the file marks as bad."""
 
 
 @contextmanager
-def open_recording(source: Source) -> Iterator[Recording]:
+def open_recording(source: Source, rename: Mapping[str, str]) -> Iterator[Recording]:
     with open_source(source) as stream:
         header = stream.read(256)
     if not header:
         raise UnusableError("it is empty")
     if source.kind == "modma128":
-        yield _modma128(source)
+        yield _modma128(source, rename)
     elif source.kind == "modma3":
-        yield _modma3(source)
+        yield _modma3(source, rename)
     else:
         with local_path(source) as path:
-            yield _through_mne(path, header)
+            yield _through_mne(path, header, rename)
 
 
 @contextmanager
@@ -61,29 +63,40 @@ def _reading(what: str) -> Iterator[None]:
         raise UnusableError(f"it is not a readable {what}; it may be cut short or of another format: {cause}") from None
 
 
-def _through_mne(path: Path, header: bytes) -> Recording:
-    import mne
-
+def _through_mne(path: Path, header: bytes, rename: Mapping[str, str]) -> Recording:
     suffix = path.suffix.lower()
-    if suffix == ".eeg" and any(path.with_suffix(header).exists() for header in (".vhdr", ".VHDR")):
-        raise UnusableError("it is the data file of a BrainVision recording; give the .vhdr file beside it")
+    if suffix in _BRAINVISION_PARTS and any(path.with_suffix(other).exists() for other in (".vhdr", ".VHDR")):
+        raise UnusableError("it is only a part of a BrainVision recording; give the .vhdr file beside it")
     if suffix in _EDF_SIGNATURES and not header.startswith(_EDF_SIGNATURES[suffix]):
         raise UnusableError(f"it is named {suffix} but does not begin as such a file does; check its extension")
     what = f"{suffix} EEG file"
-    options: dict[str, Any] = {"encoding": "latin1"} if suffix in _EDF_SIGNATURES else {}  # of unused annotations
     with _reading(what):
-        raw = (mne.io.read_raw_egi if suffix == ".raw" else mne.io.read_raw)(path, verbose="error", **options)
-        rate = float(raw.info["sfreq"])
+        raw = _open_raw(path)
+        labels = [label for label, sort in zip(raw.ch_names, raw.get_channel_types(), strict=True) if sort == "eeg"]
+        scalp = {name: labels[row] for name, row in scalp_rows(labels, rename).items()}
         if suffix in _EDF_SIGNATURES:
-            _check_complete(header, raw.n_times / rate)
-    picks = np.flatnonzero(np.array(raw.get_channel_types()) == "eeg")
+            _check_complete(header, raw.n_times / raw.info["sfreq"])
+            if len(scalp) < len(raw.ch_names):  # MNE would resample the EEG to the rate of a faster ECG or microphone
+                raw = _open_raw(path, exclude=[label for label in raw.ch_names if label not in scalp.values()])
+    picks = np.array([raw.ch_names.index(label) for label in scalp.values()])
+    marked_bad = [label in raw.info["bads"] for label in scalp.values()]
 
-    def read(rows: list[int], start: int, stop: int) -> np.ndarray:
+    def read(start: int, stop: int) -> np.ndarray:
         with _reading(what):
-            volts = raw.get_data(picks[rows], start, stop, verbose="error")
+            volts = raw.get_data(picks, start, stop, verbose="error")
+        volts[marked_bad] = 0
         return np.multiply(volts, 1e6, out=volts)
 
-    return Recording([raw.ch_names[pick] for pick in picks], rate, int(raw.n_times), read, bad=raw.info["bads"])
+    return Recording(tuple(scalp), float(raw.info["sfreq"]), int(raw.n_times), read, is_hydrocel(labels))
+
+
+def _open_raw(path: Path, **options: Any) -> Any:
+    import mne
+
+    suffix = path.suffix.lower()
+    if suffix in _EDF_SIGNATURES:  # annotations go unused, and Latin-1 never fails on them
+        options |= {"encoding": "latin1", "exclude_after_unique": True}
+    return (mne.io.read_raw_egi if suffix == ".raw" else mne.io.read_raw)(path, verbose="error", **options)
 
 
 def _check_complete(header: bytes, seconds: float) -> None:
@@ -95,7 +108,7 @@ def _check_complete(header: bytes, seconds: float) -> None:
         )
 
 
-def _modma128(source: Source) -> Recording:
+def _modma128(source: Source, rename: Mapping[str, str]) -> Recording:
     from scipy.io import loadmat, whosmat
 
     with open_source(source) as stream, _reading("MATLAB file"):
@@ -111,18 +124,22 @@ def _modma128(source: Source) -> Recording:
         found = loadmat(stream, variable_names=[signals[0], "samplingRate"])
         rate = float(np.ravel(found.get("samplingRate", _MODMA_RATE))[0])
     signal = found[signals[0]]
-    return _in_memory([f"E{row + 1}" for row in range(len(signal))], rate, signal, calibrated=True)
+    return _in_memory(signal, [f"E{row + 1}" for row in range(len(signal))], rename, rate)
 
 
-def _modma3(source: Source) -> Recording:
+def _modma3(source: Source, rename: Mapping[str, str]) -> Recording:
     with open_source(source) as stream, _reading("table of three integers a row"):
         counts = np.loadtxt(stream, usecols=(0, 1, 2), ndmin=2, encoding="utf-8-sig").T
     counts[counts >= 2**31] -= 2**32  # negative values were written as unsigned
-    return _in_memory(["Fp1", "Fpz", "Fp2"], _MODMA_RATE, counts, calibrated=False)
+    return _in_memory(counts, ["Fp1", "Fpz", "Fp2"], rename, _MODMA_RATE, calibrated=False)
 
 
-def _in_memory(labels: list[str], rate: float, signal: np.ndarray, calibrated: bool) -> Recording:
-    def read(rows: list[int], start: int, stop: int) -> np.ndarray:
-        return signal[rows, start:stop].astype(np.float64, copy=False)
+def _in_memory(
+    signal: np.ndarray, labels: list[str], rename: Mapping[str, str], rate: float, calibrated: bool = True
+) -> Recording:
+    rows = scalp_rows(labels, rename)
 
-    return Recording(labels, rate, signal.shape[1], read, calibrated)
+    def read(start: int, stop: int) -> np.ndarray:
+        return signal[list(rows.values()), start:stop].astype(np.float64, order="C", copy=False)
+
+    return Recording(tuple(rows), rate, signal.shape[1], read, is_hydrocel(labels), calibrated)

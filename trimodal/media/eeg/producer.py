@@ -11,7 +11,6 @@ from trimodal.errors import UnusableError
 from trimodal.media.base import Producer, Request
 from trimodal.media.eeg.chunks import EegChunk
 from trimodal.media.eeg.formats import Recording, open_recording
-from trimodal.media.eeg.names import is_hydrocel, scalp_rows
 from trimodal.records import Source, Spans
 
 _CHUNK_VALUES = 2**20
@@ -28,23 +27,22 @@ class EegProducer(Producer):
     """Reads whatever MNE reads, and MODMA's two formats. Each encoder filters and references for itself."""
 
     gain: PositiveFloat | Literal["unknown"] = 1.0
-    """Multiplies the signal, for files that state the wrong unit. `unknown` accepts any amplitude."""
+    """Multiplies the signal into microvolts, where files state a wrong unit or none. `unknown` takes any amplitude."""
     rename: dict[str, str] = {}
     """Sites for channels whose labels name none, such as `{A1 = "Cz"}`. An empty name drops the channel."""
 
     def stream(self, source: Source, request: Request) -> Iterator[EegChunk]:
-        with open_recording(source) as recording:
+        with open_recording(source, self.rename) as recording:
             yield from request.damaged("eeg", self._scalp(recording, source.spans).chunks())
 
     def probe(self, source: Source) -> float | None:
-        with open_recording(source) as recording:
+        with open_recording(source, self.rename) as recording:
             return self._scalp(recording, source.spans).seconds
 
     def _scalp(self, recording: Recording, spans: Spans | None) -> "_Scalp":
-        rows = scalp_rows(recording.labels, self.rename)
-        _check_size(recording, len(rows))
-        gain = None if self.gain == "unknown" or not recording.calibrated else self.gain
-        scalp = _Scalp(recording, rows, _sample_ranges(recording, spans), gain, is_hydrocel(recording.labels))
+        _check_size(recording)
+        gain = None if self.gain == "unknown" or (self.gain == 1 and not recording.calibrated) else self.gain
+        scalp = _Scalp(recording, _sample_ranges(recording, spans), gain, recording.hydrocel)
         scalp.check_signal()
         return scalp
 
@@ -52,7 +50,6 @@ class EegProducer(Producer):
 @dataclass
 class _Scalp:
     recording: Recording
-    rows: dict[str, int]
     ranges: list[tuple[int, int]]
     gain: float | None
     vertex_reference: bool
@@ -63,11 +60,14 @@ class _Scalp:
         return sum(stop - start for start, stop in self.ranges) / self.recording.rate
 
     def read(self, start: int, stop: int) -> np.ndarray:
-        samples = self.recording.read(list(self.rows.values()), start, stop)
-        broken = [name for name, total in zip(self.rows, samples.sum(axis=1), strict=True) if not np.isfinite(total)]
+        samples = self.recording.read(start, stop)
+        broken = [
+            name
+            for name, total in zip(self.recording.names, samples.sum(axis=1), strict=True)
+            if not np.isfinite(total)
+        ]
         if broken:
             raise UnusableError(f"it holds NaN or infinite samples in {', '.join(broken[:5])}")
-        samples[[self.recording.labels[row] in self.recording.bad for row in self.rows.values()]] = 0
         return samples if self.gain in (None, 1) else samples * self.gain
 
     def check_signal(self) -> None:
@@ -83,22 +83,23 @@ class _Scalp:
             raise UnusableError("it is flat: every scalp channel is constant")
         if self.gain is not None:
             _check_amplitude(_amplitude(excerpts[live], rate), self.gain)
-        if "Cz" in self.rows:  # a net that was referenced again has a true signal there
-            self.vertex_reference &= not excerpts[:, list(self.rows).index("Cz")].any()
+        if "Cz" in self.recording.names:  # a net that was referenced again has a true signal there
+            self.vertex_reference &= not excerpts[:, self.recording.names.index("Cz")].any()
 
     def chunks(self) -> Iterator[EegChunk]:
         reference = "Cz" if self.vertex_reference else None
-        names = tuple(sorted({*self.rows, "Cz"} if reference else self.rows))
-        step = max(1, _CHUNK_VALUES // len(self.rows))
+        names = tuple(sorted({*self.recording.names, "Cz"} if reference else self.recording.names))
+        step = max(1, _CHUNK_VALUES // len(self.recording.names))
         for start, stop in self.ranges:
             for first in range(start, stop, step):
                 samples = self.read(first, min(first + step, stop))
-                if len(names) > len(self.rows):
+                if len(names) > len(self.recording.names):
                     samples = np.insert(samples, names.index("Cz"), 0, axis=0)
                 yield EegChunk(samples, self.recording.rate, first, names, self.gain is not None, reference)
 
 
-def _check_size(recording: Recording, channels: int) -> None:
+def _check_size(recording: Recording) -> None:
+    channels = len(recording.names)
     if not recording.rate >= _LOWEST_RATE:
         raise UnusableError(f"its sampling rate, {recording.rate:g} Hz, is below the {_LOWEST_RATE} Hz that EEG needs")
     if recording.rate * channels > _MOST_VALUES_A_SECOND:
