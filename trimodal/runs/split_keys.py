@@ -6,7 +6,8 @@ of an archive, it outlasts the cache's format, and nothing else that trimodal wr
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -21,15 +22,16 @@ from trimodal.terminal import progress
 _SLOTS = ("speech", "eeg", "face", "text")
 """In order of preference: transcripts are the likeliest to be corrected or saved anew."""
 _GUESSABLE_BELOW_BYTES = 128
+_CHUNK_BYTES = 2**20
 
 
-def keyed_by_checksum(split: Split, corpus: Corpus) -> Split:
-    """The split with each id replaced by the key of a recording that is that person's alone."""
-    people, keys = set(split.participants), dict[str, str]()
+def keys_of(participants: Iterable[str], corpus: Corpus) -> dict[str, str]:
+    """For each person, the key of a recording that is theirs alone."""
+    people, keys = set(participants), dict[str, str]()
     for owners in _owners_by_slot(corpus):
         keys = {owner: key for key, owner in sorted(owners.items())} | keys
         if people <= keys.keys():
-            return split.renamed(keys, "checksum")
+            return keys
     raise UserError(
         f"Participants {some(people - keys.keys())} have no recording in the data that is theirs alone and at least "
         f"{_GUESSABLE_BELOW_BYTES} bytes long, so no checksum can stand for them. Add their recordings, or publish ids."
@@ -69,38 +71,36 @@ def _by_span(shared: dict[str, dict[str, list[Source]]]) -> dict[str, str]:
     for key, held in shared.items():
         for person, sources in held.items():
             for source in sources:
-                spans = [[round(1000 * time) for time in span] for span in source.spans or ()]
-                holders.setdefault(hashlib.sha256(json.dumps([key, spans]).encode()).hexdigest()[:32], set()).add(
-                    person
-                )
+                milliseconds = [[round(1000 * time) for time in span] for span in source.spans or ()]
+                holders.setdefault(_short_hash([key, milliseconds]), set()).add(person)
     return {key: people.pop() for key, people in holders.items() if len(people) == 1}
 
 
 def _key(source: Source) -> str | None:
     """None for a recording that is unreadable, or short enough to guess."""
     try:
-        if source.path is None:
-            return _read_key(source)
-        question = ["split key", source.member, [companion.place for companion in source.companions]]
-        return remembered_for_file(source.path, question, lambda: _read_key(source))
+        checksums, sizes = zip(*map(_checksum_and_size, (source, *source.companions)), strict=True)
     except (OSError, UnusableError):
         return None
+    return _short_hash(sorted(checksums)) if sum(sizes) >= _GUESSABLE_BELOW_BYTES else None
 
 
-def _read_key(source: Source) -> str | None:
-    checksum, size = hashlib.sha256(b"trimodal split key 1\n"), 0
-    for chunk in _chunks(source):
-        checksum.update(chunk)
-        size += len(chunk)
-    return checksum.hexdigest()[:32] if size >= _GUESSABLE_BELOW_BYTES else None
+def _short_hash(value: Any) -> str:
+    return hashlib.sha256(json.dumps(["trimodal split key", value]).encode()).hexdigest()[:32]
 
 
-def _chunks(source: Source) -> Iterator[bytes]:
+def _checksum_and_size(source: Source) -> tuple[str, int]:
+    def read() -> tuple[str, int]:
+        checksum, size = hashlib.sha256(), 0
+        with open_source(source) as stream:
+            while chunk := stream.read(_CHUNK_BYTES):
+                checksum.update(chunk)
+                size += len(chunk)
+        return checksum.hexdigest(), size
+
     if isinstance(source.inline, np.ndarray):
-        yield source.inline.astype("<f8").tobytes()
-        return
-    with open_source(source) as stream:
-        while chunk := stream.read(2**20):
-            yield chunk
-    for companion in source.companions:
-        yield from _chunks(companion)
+        content = source.inline.astype("<f8").tobytes()
+        return hashlib.sha256(content).hexdigest(), len(content)
+    if source.path is None or source.path.stat().st_size < _CHUNK_BYTES:
+        return read()
+    return remembered_for_file(source.path, ["sha256", source.member], read)

@@ -1,14 +1,18 @@
-"""Choosing a run's split, and matching it to the people of a corpus."""
+"""The split of a corpus: choosing one, making one, and matching one to its people."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from trimodal.corpora.corpus import Corpus
+from trimodal.corpora.labels import resolve_target
 from trimodal.errors import UserError
-from trimodal.learning.target import Target
+from trimodal.learning.target import Target, TargetSettings
 from trimodal.runs.split_keys import resolve_keys
-from trimodal.splits.make import make_split
+from trimodal.splits.make import make_hold_out, make_leave_one_out, make_split
 from trimodal.splits.read import read_split
-from trimodal.splits.split import Split, some
+from trimodal.splits.split import Split
+from trimodal.tables import normalise_name
 
 
 def choose_split(
@@ -26,23 +30,48 @@ def matched(split: Split | str | Path, corpus: Corpus) -> Split:
     split = split if isinstance(split, Split) else read_split(split)
     if split.keyed_by == "checksum":
         return resolve_keys(split, corpus)
-    listed, present = set(split.participants), set(corpus.participants)
-    unlisted = {_loosely(person): person for person in sorted(present - listed)}
-    for person in sorted(listed - present):
-        if twin := unlisted.get(_loosely(person)):
-            zeros = person.lstrip("0") == twin.lstrip("0")
-            cause = "Leading zeros were lost, as spreadsheets do: save the ids as text, and" if zeros else "Please"
-            raise UserError(
-                f"Split '{split.name}' lists participant '{person}', but the data have '{twin}'. "
-                f"{cause} write the ids alike in both."
-            )
-    if listed.isdisjoint(present):
-        raise UserError(
-            f"Split '{split.name}' lists nobody who is in the data: its ids are like {some(listed, 3)}, and the data's "
-            f"like {some(present, 3)}. Use the split of this corpus, or make one with `trimodal split make`."
-        )
+    split.check_ids(corpus.participants)
     return split
 
 
-def _loosely(person: str) -> str:
-    return person.strip().casefold().removesuffix(".0").lstrip("0")
+def split_corpus(
+    corpus: Corpus,
+    *,
+    target: Target | None = None,
+    folds: int | None = None,
+    repeats: int | None = None,
+    test: float | None = None,
+    dev: float | None = None,
+    leave_out: str | None = None,
+    balance: Sequence[str] = (),
+    seed: int = 0,
+) -> Split:
+    """A new split of a corpus's labelled people, balanced on the target and on the columns in `balance`.
+
+    By default five repeats of 5-fold. With a `test` share, a hold-out; with a `dev` share too, fixed partitions.
+    With the name of a column as `leave_out`, a fold for each of its values.
+    """
+    participants, target = corpus.sessions["participant"].tolist(), target or resolve_target(corpus)
+    held_out = test is not None or dev is not None
+    if leave_out is not None:
+        if held_out or balance or folds is not None or repeats is not None:
+            raise UserError("--leave-out fixes every fold. Drop --folds, --repeats, --test, --dev and --balance.")
+        return make_leave_one_out(participants, target, corpus.column(normalise_name(leave_out), strict=True))
+    covariates = {name: corpus.column(name) for name in map(normalise_name, balance)}
+    given = {"folds": folds, "repeats": repeats, "test": test, "dev": dev}
+    shape: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    if held_out and folds is not None:
+        raise UserError("--test and --dev make a hold-out, which has no folds. Drop them, or drop --folds.")
+    return (make_hold_out if held_out else make_split)(participants, target, seed=seed, balance=covariates, **shape)
+
+
+def target_if_any(corpus: Corpus, asked: TargetSettings | None = None) -> Target | None:
+    """None for data that have no labels, unless a target is asked for."""
+    known = asked not in (None, TargetSettings()) or {"label", "score", corpus.target.column} & set(corpus.columns)
+    return resolve_target(corpus, asked) if known else None
+
+
+def people_by_class(corpus: Corpus, target: Target) -> dict[str, set[str]]:
+    """Who has a session of each class. A score has no classes."""
+    ids = corpus.sessions["participant"]
+    return {name: set(ids[target.values == index]) for index, name in enumerate(target.classes)}

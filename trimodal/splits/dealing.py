@@ -82,7 +82,9 @@ def _lots(key: str, count: int) -> np.ndarray:
 
 def _deal(people: People, pattern: np.ndarray, hand: int, key: str) -> np.ndarray:
     """Line people up by likeness, give them the sides of `pattern`, and shuffle those within each `hand` of them."""
-    tie_lots, hand_lots = _lots(key, 2 * len(pattern)).reshape(2, -1)
+    # Lots that followed from the seed alone would let anyone replay the deal of a published split, and read the labels.
+    labels = hashlib.sha256(np.searchsorted(np.sort(people.level), people.level).astype("<i8")).hexdigest()
+    tie_lots, hand_lots = _lots(f"{key}/{labels}", 2 * len(pattern)).reshape(2, -1)
     line = np.lexsort((tie_lots, people.sessions, people.level, people.stratum))
     stratum = people.stratum[line]
     first = np.searchsorted(stratum, stratum)

@@ -10,7 +10,8 @@ from trimodal.errors import UserError, suggest
 from trimodal.files import write_atomically
 from trimodal.resources import shipped
 from trimodal.splits.split import Fold, Split
-from trimodal.splits.tabular import side_named, split_from_table
+from trimodal.splits.tabular import side_named, split_from_table, split_table
+from trimodal.tables import write_table
 
 FORMAT = "trimodal-split"
 VERSION = 1
@@ -51,12 +52,26 @@ def read_split(name_or_path: str | Path) -> Split:
 
 
 def write_split(split: Split, path: str | Path) -> None:
-    """Versioned JSON with a checksum: the same bytes on every platform."""
-    if Path(path).suffix.lower() != ".json":
-        raise UserError(f"{path}: a split is saved as JSON. Give a file name that ends in .json.")
-    head = {"format": FORMAT, "version": VERSION, "name": split.name, "source": split.source}
-    content = {**head, "checksum": split.checksum, **split.assignments()}
-    write_atomically(Path(path), json.dumps(content, indent=1, ensure_ascii=False) + "\n")
+    """Versioned JSON with a checksum, or a CSV: the same bytes on every platform. Only a split is overwritten."""
+    path = Path(path)
+    if path.suffix.lower() == ".csv":
+        table = split_table(split)
+        _refuse_other_file(path, ",".join(table.columns) + "\n")
+        write_table(table, path)
+    elif path.suffix.lower() == ".json":
+        head = {"format": FORMAT, "version": VERSION, "name": split.name, "source": split.source}
+        text = json.dumps({**head, "checksum": split.checksum, **split.assignments()}, indent=1, ensure_ascii=False)
+        _refuse_other_file(path, text[: text.index(",")])
+        write_atomically(path, text + "\n")
+    else:
+        raise UserError(f"{path}: a split is saved as JSON or CSV. Give a file name that ends in .json or .csv.")
+
+
+def _refuse_other_file(path: Path, opening: str) -> None:
+    if path.is_file() and path.stat().st_size:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            if file.read(len(opening)) != opening:
+                raise UserError(f"{path}: exists, and is not a split that trimodal wrote. Choose another name.")
 
 
 def _from_json(path: Path) -> Split:

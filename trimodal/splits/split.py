@@ -3,11 +3,13 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from typing import Any, Literal
+
+import numpy as np
 
 from trimodal.errors import UserError, suggest
 
@@ -117,6 +119,59 @@ class Split:
         partitions = {name: change(side) for name, side in self.partitions.items()}
         return replace(self, folds=folds, partitions=partitions, keyed_by=keyed_by)
 
+    def check_ids(self, people: Iterable[str]) -> None:
+        """Refuse ids that fit nobody in the split, or that differ from the split's in spelling alone."""
+        listed, present = set(self.participants), set(people)
+        unlisted = {_loosely(person): person for person in sorted(present - listed)}
+        for person in sorted(listed - present):
+            if (twin := unlisted.get(_loosely(person))) is not None:
+                lost = person.lstrip("0") == twin.lstrip("0")
+                cause = (
+                    " The leading zeros were lost, as happens in spreadsheets: save the ids as text." if lost else ""
+                )
+                raise UserError(
+                    f"Split '{self.name}' lists participant '{person}', but the data have '{twin}'.{cause} "
+                    "Write the ids alike in both."
+                )
+        if listed.isdisjoint(present):
+            raise UserError(
+                f"Split '{self.name}' lists nobody who is in the data: its ids are like {some(listed, 3)}, and the "
+                f"data's like {some(present, 3)}. Use this corpus's split, or make one with `trimodal split make`."
+            )
+
+    def rows(self, participants: Iterable[Any], final: bool = False) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each fold's training and test rows, given an id for each row. Validation people are trained on."""
+        ids = list(map(str, participants))
+        self.check_ids(ids)
+        pairs = []
+        for fold in self.scored(final)[0]:
+            sides = {*fold.train, *fold.validation}, set(fold.test)
+            train, test = (np.flatnonzero([person in side for person in ids]) for side in sides)
+            if not len(train) or not len(test):
+                raise UserError(
+                    f"Split '{self.name}', {fold.place}: the data have none of its "
+                    f"{'test' if len(train) else 'training'} people. Pass the rows of the whole cohort."
+                )
+            pairs.append((train, test))
+        return pairs
+
+    def split(self, X: Any = None, y: Any = None, groups: Any = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """As a scikit-learn cross-validator, with each row's participant id as `groups`."""
+        if groups is None:
+            raise UserError("A split needs to know whose each row is: pass the participant ids as groups=.")
+        if X is not None and (count := X.shape[0] if hasattr(X, "shape") else len(X)) != len(groups):
+            raise UserError(f"X has {count} rows, but groups has {len(groups)}. Pass a participant id for each row.")
+        return iter(self.rows(groups))
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        return len(self.folds) or 1
+
+    def get_metadata_routing(self) -> Any:
+        """Asks scikit-learn for `groups`, where its metadata routing is on."""
+        from sklearn.model_selection import GroupKFold
+
+        return GroupKFold().get_metadata_routing()
+
     def _check_partitions(self) -> None:
         for name in self.partitions:
             if name not in PARTITIONS:
@@ -145,6 +200,10 @@ def some(people: Iterable[str], most: int = 5) -> str:
     listed = sorted(people)
     rest = f" and {len(listed) - most} more" if len(listed) > most else ""
     return ", ".join(f"'{person}'" for person in listed[:most]) + rest
+
+
+def _loosely(person: str) -> str:
+    return person.strip().casefold().removesuffix(".0").lstrip("0")
 
 
 def _refuse_overlap(

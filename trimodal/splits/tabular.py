@@ -86,8 +86,8 @@ def _numbered(column: pd.Series, path: Path) -> pd.Series:
         return column.str.casefold().map({name: number for number, name in enumerate(names, 1)})
     for row, cell in cells[~cells.isin(numbers)].items():
         raise UserError(
-            f"{path}, row {row}: {column.name} '{cell}' is not a whole number from 0 up, as the others are. Correct it. "
-            "For people who are only trained on, use the columns fold,role,participant."
+            f"{path}, row {row}: {column.name} '{cell}' is not a whole number from 0 up, as the others are. "
+            "Correct it. For people who are only trained on, use the columns fold,role,participant."
         )
     return column.map(numbers)
 

@@ -1,0 +1,98 @@
+"""A split as a folder for a repository or the Hugging Face hub."""
+
+import hashlib
+import html
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from trimodal.errors import UserError
+from trimodal.files import write_atomically
+from trimodal.splits.read import write_split
+from trimodal.splits.split import PARTITIONS, ROLES, Split
+from trimodal.splits.tabular import split_table
+
+_SMALLEST_CELL = 5
+_KEYED = (
+    "People are listed by a checksum of one of their recordings. trimodal finds them again in an unchanged copy of "
+    "the data; nobody without the data can."
+)
+
+
+def write_publication(split: Split, folder: Path, classes: Mapping[str, set[str]]) -> None:
+    """Write the split, its card and their checksums. Of `classes`, the people in each class, only counts are kept."""
+    files = {"README.md": _card(split, classes).encode()}
+    with TemporaryDirectory() as scratch:
+        for path in (Path(scratch, "split.csv"), Path(scratch, "split.json")):
+            write_split(split, path)
+            files[path.name] = path.read_bytes()
+    sums = "".join(f"{hashlib.sha256(content).hexdigest()}  {name}\n" for name, content in files.items())
+    files["SHA256SUMS"] = sums.encode()
+    for name, content in files.items():
+        if (path := folder / name).exists() and not (path.is_file() and path.read_bytes() == content):
+            raise UserError(f"{path}: exists, and would be overwritten. Remove it, or publish to a new folder.")
+    for name, content in files.items():
+        write_atomically(folder / name, content)
+
+
+def _card(split: Split, classes: Mapping[str, set[str]]) -> str:
+    # Declared types keep the hub from reading ids as numbers, which would lose their leading zeros.
+    features = "".join(
+        f"  - name: {name}\n    dtype: {'int64' if name in ('repeat', 'fold') else 'string'}\n"
+        for name in split_table(split).columns
+    )
+    header = (
+        f"---\nconfigs:\n- config_name: default\n  data_files: split.csv\ndataset_info:\n  features:\n{features}---"
+    )
+    paragraphs = [
+        header,
+        f"# {_as_text(split.name)}",
+        f"{_as_text(split.describe())}. It holds no recording, and no label or score of any person.",
+        _as_text(split.source),
+        _KEYED if split.keyed_by == "checksum" else "",
+        f"Checksum: `{split.checksum}`",
+        "## People",
+        _side_counts(split),
+        _class_counts(split, classes),
+        "## Use",
+        "```\ntrimodal split verify split.json --data DATA\ntrimodal run --data DATA --split split.json --out OUT\n```",
+        "`split.csv` holds the same for other tools: read its ids as text. `SHA256SUMS` has the checksum of each file.",
+    ]
+    return "\n\n".join(filter(None, paragraphs)) + "\n"
+
+
+def _side_counts(split: Split) -> str:
+    if split.partitions:
+        return _table(PARTITIONS, [[len(split.partitions.get(name, ())) for name in PARTITIONS]])
+    rows = [[fold.repeat, fold.number, *map(len, fold.sides.values())] for fold in split.folds]
+    return _table(["repeat", "fold", *ROLES], rows)
+
+
+def _class_counts(split: Split, classes: Mapping[str, set[str]]) -> str:
+    """For the cohort. For its parts only where they are disjoint and no count is small: else labels could be solved."""
+    if not classes:
+        return ""
+
+    def counts(groups: Mapping[str, Sequence[str]]) -> dict[str, list[int]]:
+        return {name: [len(held.intersection(group)) for held in classes.values()] for name, group in groups.items()}
+
+    one_repeat = len({fold.repeat for fold in split.folds}) == 1
+    parts = counts(
+        {f"test of fold {fold.number}": fold.test for fold in split.folds} if one_repeat else split.partitions
+    )
+    whole = counts({"all": split.participants})
+    rest = [total - sum(row[at] for row in parts.values()) for at, total in enumerate(whole["all"])]
+    if any(min(row) < _SMALLEST_CELL for row in (*parts.values(), *([rest] if any(rest) else ()))):
+        parts = {}
+    header = ["people", *(f"class {_as_text(name)}" for name in classes)]
+    return _table(header, [[name, *row] for name, row in (whole | parts).items()])
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in (header, ["---"] * len(header), *rows))
+
+
+def _as_text(text: str) -> str:
+    """Text that Markdown shows as it is, on one line."""
+    return re.sub(r"([\\`*_\[\]|#!])", r"\\\1", html.escape(" ".join(text.split()), quote=False))
