@@ -1,4 +1,4 @@
-"""A Hugging Face `datasets` folder with the manifest's columns: from `save_to_disk`, or a copy of a Parquet repository."""
+"""A Hugging Face `datasets` folder with the manifest's columns: from `save_to_disk`, or a Parquet repository."""
 
 import json
 import re

@@ -34,7 +34,7 @@ def records(table: pd.DataFrame, place: str, names: Mapping[str, str]) -> Iterat
 def merged(
     sheets: Iterable[tuple[File, Iterable[tuple[str, Record]]]], target: str
 ) -> tuple[dict[str, Record], list[Problem]]:
-    """One record a person. The first value of a column counts, but files that disagree on the target leave it unknown."""
+    """One record a person. A column's first value counts, but a target that files disagree on is unknown."""
     people: dict[str, Record] = defaultdict(dict)
     disputed = {}
     for file, rows in sheets:

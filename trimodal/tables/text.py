@@ -109,9 +109,9 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
     """Write a CSV without the index. Text that a spreadsheet would run gets a `'`, which `read_table` takes off."""
     guarded = frame.rename(columns=_guarded)
     for name in guarded.columns:
-        if not pd.api.types.is_numeric_dtype(guarded[name]):
-            if changed := {cell: safe for cell in guarded[name].dropna().unique() if (safe := _guarded(cell)) != cell}:
-                guarded[name] = guarded[name].astype(object).replace(changed)
+        column = guarded[name]
+        if not pd.api.types.is_numeric_dtype(column) and any(_guarded(cell) is not cell for cell in column.unique()):
+            guarded[name] = column.astype(object).map(_guarded)
     write_atomically(path, guarded.to_csv(index=False, lineterminator="\n"))
 
 

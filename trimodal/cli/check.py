@@ -1,0 +1,74 @@
+"""`trimodal check`."""
+
+import json
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from trimodal.cli.options import DataArgument, Overrides
+from trimodal.errors import UserError
+from trimodal.terminal import console
+
+if TYPE_CHECKING:
+    from trimodal.corpora.inspection import Inspection
+
+
+def check(
+    data: DataArgument,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")] = False,
+    overrides: Overrides = None,
+) -> None:
+    """Show what a corpus holds and every problem in it, without loading a model."""
+    from trimodal.corpora.inspection import inspect_corpus
+    from trimodal.corpora.layouts import load
+    from trimodal.learning.target import TargetSettings
+    from trimodal.media.base import PRODUCERS
+    from trimodal.runs.recipe_files import parse_overrides, read_recipe
+
+    changes = parse_overrides(overrides)
+    for key in changes:
+        if not key.startswith(("corpus.", "target.", "media.")):
+            raise UserError(f"--set {key}: `check` takes only settings of corpus, target and media, as corpus.cohort.")
+    tables = read_recipe("handcrafted", changes)
+    target = TargetSettings.parse(tables.get("target", {}), "target")
+    producers = {name: PRODUCERS.build(name, table) for name, table in tables.get("media", {}).items()}
+    found = inspect_corpus(load(data, **tables.get("corpus", {})), target, producers)
+    if as_json:
+        print(json.dumps(found.as_json(), indent=2))
+    else:
+        console.print("\n".join(map(_printable, _lines(found))))
+
+
+def _lines(found: "Inspection") -> Iterator[str]:
+    classes = ", ".join(f"{name}: {count}" for name, count in found.classes.items())
+    unlabelled = f"unlabelled: {found.unlabelled}" if found.unlabelled else ""
+    summary = {
+        "Layout": found.layout + (" (synthetic data)" if found.synthetic else ""),
+        "People": found.participants,
+        "Sessions": f"{found.sessions} ({found.items} items)",
+        "Language": found.language or "not stated",
+        "Target": found.target or "none",
+        "Balance": ", ".join(filter(None, [classes, unlabelled])),
+        "Split": found.split or "none released; a run makes one",
+    }
+    yield from (f"{name:<10}{value}" for name, value in summary.items() if value)
+    yield ""
+    yield f"{'Modality':<10}{'People':<14}Seconds a session: median (least to most)"
+    for modality, people in found.modalities.items():
+        seconds = found.durations.get(modality)
+        lengths = "{median:.1f} ({least:.1f} to {most:.1f})".format(**seconds) if seconds else "-"
+        yield f"{modality:<10}{f'{people} of {found.participants}':<14}{lengths}"
+    yield ""
+    yield from (f"Note: {note}" for note in found.notes)
+    excluding = sum(problem.excludes for problem in found.problems)
+    yield f"Problems: {len(found.problems)}, of which {excluding} leave data out" if found.problems else "No problems."
+    for problem in found.problems:
+        about = ", ".join(filter(None, [problem.participant, problem.modality]))
+        yield f"- {'left out' if problem.excludes else 'warning'}{f' ({about})' if about else ''}: {problem.reason}"
+        yield f"    {problem.path}"
+
+
+def _printable(line: str) -> str:
+    """Names from the data must not steer the terminal."""
+    return "".join(character if character.isprintable() else " " for character in line)

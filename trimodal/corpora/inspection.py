@@ -1,0 +1,181 @@
+"""A quick look at every recording of a corpus, without a model."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from statistics import median
+from typing import Any
+
+import numpy as np
+from loky import cpu_count
+
+from trimodal.corpora.corpus import Corpus, Problem
+from trimodal.corpora.duplicates import duplicate_recordings, opens_quickly
+from trimodal.corpora.labels import resolve_target
+from trimodal.errors import UnusableError, UserError
+from trimodal.learning.target import Target, TargetSettings
+from trimodal.media.base import PRODUCERS, Producer
+from trimodal.records import Source
+from trimodal.splits.split import some
+from trimodal.terminal import progress
+
+_TELLING_P = 0.05
+
+Slot = tuple[int, str]
+"""An item's position, and a modality."""
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """What `trimodal check` shows."""
+
+    layout: str
+    synthetic: bool
+    language: str | None
+    participants: int
+    sessions: int
+    items: int
+    target: str | None
+    classes: dict[str, int]
+    """Sessions in each class, from lowest to highest."""
+    positives: int | None
+    """Sessions in the positive class of a binary target."""
+    unlabelled: int
+    split: str | None
+    modalities: dict[str, int]
+    """People with usable data."""
+    durations: dict[str, dict[str, float]]
+    """For each modality, the seconds that a session has: `least`, `median`, `most` and `total`."""
+    notes: list[str]
+    problems: list[Problem]
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def inspect_corpus(
+    corpus: Corpus, target: TargetSettings | None = None, producers: Mapping[str, Producer] | None = None
+) -> Inspection:
+    """Count what is usable, and list every problem that shows without decoding whole recordings."""
+    sources = {(at, slot): source for at, item in enumerate(corpus.items) for slot, source in item.sources.items()}
+    sources = {at: source for at, source in sources.items() if "." not in at[1]}
+    unopened = {at for at, source in sources.items() if not opens_quickly(source)}
+    seconds, problems = _probed(corpus, {at: sources[at] for at in sources if at not in unopened}, producers or {})
+    problems = [*corpus.problems, *problems, *_duplicates(corpus, {problem.path for problem in problems})]
+    notes = list(corpus.notes)
+    if unopened:
+        notes.append("Large .tar.gz archives have no index and were not opened. A run reports any fault inside them.")
+    usable: dict[str, set[int]] = defaultdict(set)
+    for position, modality in (*seconds, *unopened):
+        usable[modality].add(int(corpus.rows[position]))
+    found = _target(corpus, target, problems)
+    if found is not None:
+        problems += _telling_absences(corpus, found, usable)
+    people = corpus.sessions["participant"].to_numpy()
+    classes = {name: int((found.values == at).sum()) for at, name in enumerate(found.classes)} if found else {}
+    return Inspection(
+        layout=corpus.layout,
+        synthetic=corpus.synthetic,
+        language=corpus.language,
+        participants=len(corpus.participants),
+        sessions=len(corpus.sessions),
+        items=len(corpus.items),
+        target=found.describe() if found else None,
+        classes=classes,
+        positives=classes[found.classes[1]] if found and found.kind == "binary" else None,
+        unlabelled=int((~found.labelled).sum()) if found else len(corpus.sessions),
+        split=corpus.split.describe() if corpus.split else None,
+        modalities={name: len(set(people[sorted(usable[name])])) for name in corpus.modalities},
+        durations=_durations(corpus, seconds),
+        notes=notes,
+        problems=problems,
+    )
+
+
+def _probed(
+    corpus: Corpus, sources: Mapping[Slot, Source], given: Mapping[str, Producer]
+) -> tuple[dict[Slot, float | None], list[Problem]]:
+    """The seconds, where known, of each usable source, and what is wrong with the others."""
+    names = {at: "ready" if source.kind == "features" else at[1] for at, source in sources.items()}
+    producers = {name: given.get(name) or PRODUCERS.build(name, {}) for name in set(names.values())}
+
+    def probe(at: Slot) -> float | str | None:
+        try:
+            return producers[names[at]].probe(sources[at])
+        except UnusableError as error:
+            return str(error)
+        except (UserError, ImportError):
+            raise
+        except Exception as error:  # as in a run, one recording never stops the rest
+            return f"it cannot be read: {getattr(error, 'strerror', None) or repr(error)}"
+
+    # MNE's warning filters and log level belong to the whole process, so EEG is not read in threads.
+    results = {at: probe(at) for at in sources if names[at] == "eeg"}
+    with ThreadPoolExecutor(cpu_count()) as pool:
+        rest = [at for at in sources if at not in results]
+        results |= zip(rest, progress(pool.map(probe, rest), len(rest), "Checking"), strict=True)
+    seconds, problems = {}, []
+    for at in sources:
+        item = corpus.items[at[0]]
+        if isinstance(result := results[at], str):
+            problems.append(Problem(item.participant, sources[at].place or item.place, result, at[1], item.session))
+        else:
+            seconds[at] = result
+    return seconds, problems
+
+
+def _duplicates(corpus: Corpus, unusable: set[str]) -> Iterator[Problem]:
+    for group in duplicate_recordings(corpus):
+        for item, source in group:
+            if source.place not in unusable:
+                others = some({other.participant for other, _ in group} - {item.participant})
+                reason = f"duplicate: the same recording is also filed under {others}"
+                yield Problem(item.participant, source.place, reason, session=item.session, excludes=False)
+
+
+def _target(corpus: Corpus, asked: TargetSettings | None, problems: list[Problem]) -> Target | None:
+    if not {"label", "score"}.intersection(corpus.columns) and not (asked and asked.column):
+        return None
+    try:
+        return resolve_target(corpus, asked)
+    except UserError as error:
+        problems.append(Problem("", str(corpus.root or ""), str(error), excludes=False))
+        return None
+
+
+def _telling_absences(corpus: Corpus, target: Target, usable: Mapping[str, set[int]]) -> Iterator[Problem]:
+    """Modalities whose absence goes with the label. Each person counts once, by their means over sessions."""
+    sessions = corpus.sessions.assign(value=target.values)
+    for modality, rows in sorted(usable.items()):
+        sessions["present"] = sessions.index.isin(rows)
+        people = sessions[target.labelled].groupby("participant")[["present", "value"]].mean()
+        if people["present"].nunique() < 2 or people["value"].nunique() < 2:
+            continue
+        if (p_value := _permutation_p(people["present"].to_numpy(), people["value"].rank().to_numpy())) < _TELLING_P:
+            present, values = sessions["present"][target.labelled], sessions["value"][target.labelled]
+            what, form = ("share of positives", ".0%") if target.kind == "binary" else ("mean target", ".3g")
+            reason = (
+                f"the absence of {modality} predicts the label: the {what} is {values[~present].mean():{form}} in the "
+                f"{(~present).sum()} sessions without it and {values[present].mean():{form}} in the {present.sum()} "
+                f"with it (p = {p_value:.2g})"
+            )
+            yield Problem("", str(corpus.root or ""), reason, modality, excludes=False)
+
+
+def _permutation_p(first: np.ndarray, second: np.ndarray, draws: int = 1999) -> float:
+    centred = first - first.mean()
+    shuffled = np.random.default_rng(0).permuted(np.tile(second, (draws, 1)), axis=1)
+    return float((1 + (np.abs(shuffled @ centred) >= abs(second @ centred) - 1e-9).sum()) / (1 + draws))
+
+
+def _durations(corpus: Corpus, seconds: Mapping[Slot, float | None]) -> dict[str, dict[str, float]]:
+    totals: dict[str, dict[int, float]] = defaultdict(lambda: defaultdict(float))
+    for (position, modality), length in seconds.items():
+        if length is not None:
+            totals[modality][corpus.rows[position]] += length
+    measures: dict[str, Any] = {"least": min, "median": median, "most": max, "total": sum}
+    return {
+        modality: {name: round(float(measure(list(lengths.values()))), 2) for name, measure in measures.items()}
+        for modality, lengths in sorted(totals.items())
+    }
