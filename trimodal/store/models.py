@@ -82,6 +82,11 @@ def copy_to(ref: ModelRef, folder: Path) -> Model:
     return Model(target, model.revision)
 
 
+def weight_files(folder: Path) -> list[Path]:
+    """The files of a model's folder that hold its weights."""
+    return [folder / name for name in _weights(_model_files(folder))]
+
+
 def hub_failure(name: str) -> str | None:
     """Why the hub cannot give this model; None if it can."""
     try:
@@ -140,8 +145,8 @@ def _model_files(folder: Path) -> list[str]:
 
 def _holds_weights(folder: Path) -> bool:
     """Whether the weights are there, with every shard: an interrupted download leaves some out."""
-    weights = _weights(_model_files(folder))
-    shards = [int(found[1]) for name in weights if (found := re.search(r"-of-(\d+)\.", name))]
+    weights = weight_files(folder)
+    shards = [int(found[1]) for path in weights if (found := re.search(r"-of-(\d+)\.", path.name))]
     return bool(weights) and len(weights) >= max(shards, default=0)
 
 

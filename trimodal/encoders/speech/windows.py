@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -36,6 +36,14 @@ class WindowedEncoder(AudioEncoder):
     """Seconds in a segment, at most. A shorter recording is one segment."""
     hop: float | None = Field(None, ge=0.1)
     """Seconds from one window to the next; the last is aligned to the end. Default: equal parts that do not overlap."""
+
+
+class PreprocessedEncoder(WindowedEncoder):
+    preprocessing: Literal["none", "tridep"] = "none"
+    """`tridep` trims both ends at 20 dB under the loudest frame and takes a median of 3 samples, as that study does."""
+
+    def windows(self, tape: Tape) -> "Windows":
+        return (Windows.as_tridep if self.preprocessing == "tridep" else Windows.of)(tape, self.window, self.hop)
 
 
 @dataclass(frozen=True, eq=False)

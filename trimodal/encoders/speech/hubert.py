@@ -1,0 +1,70 @@
+"""Hidden states of a self-supervised speech model."""
+
+from typing import Self
+
+import numpy as np
+from pydantic import Field
+
+from trimodal.encoders.networks import Precision, read_config
+from trimodal.encoders.speech.tape import Tape
+from trimodal.encoders.speech.wav2vec import open_network
+from trimodal.encoders.speech.windows import PreprocessedEncoder
+from trimodal.errors import UserError
+from trimodal.hardware import allowance
+from trimodal.media.speech.audio import RATE
+from trimodal.records import Features
+from trimodal.store.models import Model, ModelRef, fetch
+
+ENGLISH_MODEL = "facebook/hubert-base-ls960"
+CHINESE_MODEL = "TencentGameMate/chinese-hubert-base"
+MULTILINGUAL_MODEL = "facebook/wav2vec2-xls-r-300m"
+_BY_LANGUAGE = {None: ENGLISH_MODEL, "en": ENGLISH_MODEL, "zh": CHINESE_MODEL}
+_DEFAULT_LAYERS = 6
+
+
+class Hubert(PreprocessedEncoder):
+    """A HuBERT, wav2vec2, XLSR or WavLM model: for each window, the mean over time of several layers, side by side."""
+
+    model: str | None = None
+    """A hub name or a folder. Default: Chinese HuBERT for Chinese, HuBERT for English, else the multilingual XLS-R."""
+    layers: list[int] | None = Field(None, min_length=1)
+    """1 is the first transformer layer, 0 its input and -1 the last. Default: six, evenly up to half the depth."""
+    precision: Precision = "float32"
+    """`bfloat16` is faster where the hardware has it, but differs between machines and can ruin the last layers."""
+
+    def for_language(self, language: str | None) -> Self:
+        return self.model_copy(update={"model": self.model or _BY_LANGUAGE.get(language, MULTILINGUAL_MODEL)})
+
+    def models(self) -> list[ModelRef]:
+        return [ModelRef(self.model or ENGLISH_MODEL)]
+
+    def encode(self, tape: Tape) -> Features:
+        model = fetch(self.models()[0])
+        network = open_network(model, self._layers(model), self.precision, allowance())
+        inputs = read_config(model, "preprocessor_config.json")
+        inputs = inputs or read_config(model, "processor_config.json").get("feature_extractor", {})
+        if inputs.get("sampling_rate", RATE) != RATE:
+            raise UserError(f"{self.model}: it takes audio at {inputs['sampling_rate']} Hz. Give a 16 kHz model.")
+        windows = self.windows(tape)
+        # One window at a time: padding would change what group norm gives, and on a CPU a batch is no faster.
+        prepare = _standardised if inputs.get("do_normalize", True) else np.asarray
+        return windows.features(np.stack([network(prepare(samples)) for samples in windows.samples()]))
+
+    def _layers(self, model: Model) -> tuple[int, ...]:
+        config = read_config(model)
+        if "conv_stride" not in config:
+            raise UserError(
+                f"{self.model}: this is no HuBERT, wav2vec2, XLSR or WavLM model: its config.json "
+                f"{'says ' + repr(config.get('model_type')) if config else 'is missing'}. Give one of those."
+            )
+        depth = config["num_hidden_layers"]
+        if self.layers is None:
+            steps = range(1, _DEFAULT_LAYERS + 1)
+            return tuple(sorted({-(-step * depth // (2 * _DEFAULT_LAYERS)) for step in steps}))
+        if beyond := [layer for layer in self.layers if not -depth - 1 <= layer <= depth]:
+            raise UserError(f"{self.model}: it has no layer {beyond[0]}. Set `layers` to numbers from 0 to {depth}.")
+        return tuple(layer % (depth + 1) for layer in self.layers)
+
+
+def _standardised(samples: np.ndarray) -> np.ndarray:
+    return (samples - samples.mean()) / np.sqrt(samples.var() + 1e-7)

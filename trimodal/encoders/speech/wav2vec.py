@@ -1,0 +1,179 @@
+"""Networks of the wav2vec 2.0 family, computed only as deep as they are asked."""
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from trimodal.encoders.graphs import Graph, Node
+from trimodal.encoders.networks import Precision, Weights, loading, read_config, read_network, runs_on_cpu
+from trimodal.hardware import Allowance, torch_device
+from trimodal.store.models import Model
+
+Network = Callable[[np.ndarray], np.ndarray]
+"""From one window's samples to each layer's mean over time, side by side."""
+
+_CONV_EPSILON = 1e-5
+
+
+@lru_cache(maxsize=2)
+def open_network(model: Model, layers: tuple[int, ...], precision: Precision, granted: Allowance) -> Network:
+    """Layer 0 is the transformer's input; the last is transformers' `last_hidden_state`."""
+    config = read_config(model)
+    with loading(model):
+        if runs_on_cpu() and _is_standard(config):
+            return _compiled(Weights(model, config["model_type"]), config, layers, precision)
+        return through_torch(model, layers, precision)
+
+
+def through_torch(model: Model, layers: tuple[int, ...], precision: Precision) -> Network:
+    import torch
+
+    network = read_network(model, precision, ("masked_spec_embed",), torch_device())
+    network.adapter = None
+    if max(layers) < len(network.encoder.layers):
+        del network.encoder.layers[max(*layers, 1) :]
+        if getattr(network.config, "do_stable_layer_norm", False):
+            network.encoder.layer_norm = torch.nn.Identity()  # it belongs after the last layer alone
+
+    def run(samples: np.ndarray) -> np.ndarray:
+        with torch.inference_mode():
+            output = network(torch.tensor(samples[None]).to(network.device, network.dtype), output_hidden_states=True)
+            states = [*output.hidden_states[:-1], output.last_hidden_state]
+            return torch.cat([states[layer][0].float().mean(dim=0) for layer in layers]).cpu().numpy()
+
+    return run
+
+
+def _is_standard(config: Mapping[str, Any]) -> bool:
+    """Whether it is built as the released HuBERT, wav2vec2, XLSR and WavLM models are."""
+    return (
+        config["model_type"] in ("hubert", "wav2vec2", "wavlm")
+        and config.get("hidden_act") == config.get("feat_extract_activation") == "gelu"
+        and not config.get("conv_pos_batch_norm")
+        and not config.get("adapter_attn_dim")
+    )
+
+
+def _compiled(weights: Weights, config: Mapping[str, Any], layers: tuple[int, ...], precision: Precision) -> Network:
+    graph = Graph(weights)
+    op, epsilon, stable = graph.op, config["layer_norm_eps"], config["do_stable_layer_norm"]
+    states = _convolutions(graph, config)
+    if config.get("feat_proj_layer_norm", True) or config["model_type"] != "hubert":
+        states = graph.layer_norm(states, "feature_projection.layer_norm", epsilon)
+    states = graph.linear(states, "feature_projection.projection")
+    states = op.add(states, _positions(graph, states, config))
+    distances = _distance_bias(graph, states, config) if config["model_type"] == "wavlm" else None
+    found = [states if stable else graph.layer_norm(states, "encoder.layer_norm", epsilon)]
+    for number in range(max(layers)):
+        found.append(_layer(graph, found[-1], f"encoder.layers.{number}", config, distances))
+    if stable and max(layers) == config["num_hidden_layers"]:
+        found[-1] = graph.layer_norm(found[-1], "encoder.layer_norm", epsilon)
+    run = graph.compile(op.concat([found[layer] for layer in layers], 2), precision)
+    first = _first_convolution(weights, config)
+    return lambda samples: run(*first(samples))[0].mean(axis=0)
+
+
+def _first_convolution(weights: Weights, config: Mapping[str, Any]) -> Callable[[np.ndarray], tuple[np.ndarray, ...]]:
+    """Gives patches of a window and the filters to multiply them by, the bias being the last row.
+
+    Group norm scales each filter's output over time. That output is linear in the patches, so its variance follows
+    from their small covariance matrix, and the norm folds into the filters. This saves passes over the largest tensor.
+    """
+    name = "feature_extractor.conv_layers.0"
+    filters = weights[f"{name}.conv.weight"][:, 0].T
+    bias = weights[f"{name}.conv.bias"] if config["conv_bias"] else np.zeros(filters.shape[1])
+    gain, shift = weights[f"{name}.layer_norm.weight"], weights[f"{name}.layer_norm.bias"]
+
+    def prepare(samples: np.ndarray) -> tuple[np.ndarray, ...]:
+        patches = np.lib.stride_tricks.sliding_window_view(samples, len(filters))[:: config["conv_stride"][0]]
+        matrix = np.vstack([filters, bias])
+        if config["feat_extract_norm"] == "group":
+            patches = patches - patches.mean(axis=0, dtype=float)
+            variance = (patches.T @ patches @ filters * filters).sum(axis=0) / len(patches)
+            matrix = np.vstack([filters * gain / np.sqrt(variance + _CONV_EPSILON), shift])
+        return np.c_[patches, np.ones(len(patches))][None].astype(np.float32), matrix.astype(np.float32)
+
+    return prepare
+
+
+def _convolve(graph: Graph, states: Node, filters: np.ndarray, stride: int) -> Node:
+    """As a product with gathered rows: OpenVINO's own convolution spends a third of its time on transposing."""
+    op, (outputs, inputs, taps) = graph.op, filters.shape
+    starts = op.range(np.int64(0), op.add(_length(graph, states), np.int64(1 - taps)), np.int64(stride), "i64")
+    rows = op.gather(states, op.add(op.unsqueeze(starts, 1), np.arange(taps)), 1)
+    matrix = graph.constant(filters.transpose(0, 2, 1).reshape(outputs, -1))
+    return op.matmul(op.reshape(rows, [1, -1, taps * inputs], False), matrix, False, True)
+
+
+def _length(graph: Graph, states: Node) -> Node:
+    return graph.op.gather(graph.op.shape_of(states), 1, 0)
+
+
+def _convolutions(graph: Graph, config: Mapping[str, Any]) -> Node:
+    op, taps = graph.op, config["conv_kernel"][0] + 1
+    states = op.matmul(graph.input([1, -1, taps]), graph.input([taps, config["conv_dim"][0]]), False, False)
+    for number, stride in enumerate(config["conv_stride"]):
+        name = f"feature_extractor.conv_layers.{number}"
+        if number:
+            states = _convolve(graph, states, graph.weights[f"{name}.conv.weight"], stride)
+            if config["conv_bias"]:
+                states = op.add(states, graph.constant(graph.weights[f"{name}.conv.bias"]))
+        if config["feat_extract_norm"] == "layer":
+            states = graph.layer_norm(states, f"{name}.layer_norm", _CONV_EPSILON)
+        states = graph.gelu(states)
+    return states
+
+
+def _positions(graph: Graph, states: Node, config: Mapping[str, Any]) -> Node:
+    name = "encoder.pos_conv_embed.conv"
+    length, direction = (graph.weights[f"{name}.parametrizations.weight.original{part}"] for part in (0, 1))
+    filters = direction * (length / np.sqrt(np.square(direction).sum(axis=(0, 1), dtype=float))).astype(np.float32)
+    groups, taps = config["num_conv_pos_embedding_groups"], filters.shape[2]
+    op, grouped = graph.op, graph.constant(filters.reshape(groups, -1, *filters.shape[1:]))
+    result = op.group_convolution(op.transpose(states, [0, 2, 1]), grouped, [1], [taps // 2], [(taps - 1) // 2], [1])
+    return graph.gelu(op.add(op.transpose(result, [0, 2, 1]), graph.constant(graph.weights[f"{name}.bias"])))
+
+
+def _layer(graph: Graph, states: Node, name: str, config: Mapping[str, Any], distances: Node | None) -> Node:
+    heads = config["num_attention_heads"]
+
+    def attend(inputs: Node) -> Node:
+        bias = None if distances is None else _gated(graph, inputs, f"{name}.attention", heads, distances)
+        return graph.attention(
+            inputs, [f"{name}.attention.{part}_proj" for part in ("q", "k", "v", "out")], heads, bias
+        )
+
+    def feed_forward(inputs: Node) -> Node:
+        hidden = graph.gelu(graph.linear(inputs, f"{name}.feed_forward.intermediate_dense"))
+        return graph.linear(hidden, f"{name}.feed_forward.output_dense")
+
+    for block, norm in ((attend, f"{name}.layer_norm"), (feed_forward, f"{name}.final_layer_norm")):
+        if config["do_stable_layer_norm"]:
+            states = graph.op.add(states, block(graph.layer_norm(states, norm, config["layer_norm_eps"])))
+        else:
+            states = graph.layer_norm(graph.op.add(states, block(states)), norm, config["layer_norm_eps"])
+    return states
+
+
+def _distance_bias(graph: Graph, states: Node, config: Mapping[str, Any]) -> Node:
+    """WavLM's heads x time x time bias: a learned value for each bucket of distances, which widen logarithmically."""
+    op, reach, half = graph.op, config["max_bucket_distance"], config["num_buckets"] // 2
+    offsets = np.arange(-reach, reach + 1)
+    distance, exact = np.abs(offsets), half // 2
+    far = exact + np.log(np.maximum(distance, 1) / exact) / np.log(reach / exact) * (half - exact)
+    buckets = (offsets > 0) * half + np.where(distance < exact, distance, np.minimum(far.astype(int), half - 1))
+    table = graph.constant(graph.weights["encoder.layers.0.attention.rel_attn_embed.weight"][buckets].T)
+    steps = op.range(np.int64(0), _length(graph, states), np.int64(1), "i64")
+    apart = op.subtract(op.unsqueeze(steps, 0), op.unsqueeze(steps, 1))
+    return op.gather(table, op.add(op.clamp(apart, -reach, reach), np.int64(reach)), 1)
+
+
+def _gated(graph: Graph, states: Node, name: str, heads: int, distances: Node) -> Node:
+    op, one = graph.op, np.float32(1)
+    projected = graph.linear(graph.split_heads(states, heads), f"{name}.gru_rel_pos_linear")
+    gates = op.sigmoid(op.reduce_sum(op.reshape(projected, [0, 0, 0, 2, 4], True), [4]))
+    first, second = op.split(gates, 3, 2).outputs()
+    inner = op.subtract(op.multiply(second, graph.constant(graph.weights[f"{name}.gru_rel_pos_const"])), one)
+    return op.multiply(op.add(op.multiply(first, inner), 2 * one), distances)
