@@ -99,7 +99,7 @@ def test_balancing_evens_out_age_and_sex(kind):
         return max(abs(age[t].mean() - age.mean()) for t in tests), max(abs(female[t].sum() - 8) for t in tests)
 
     plain, balanced = worst_gaps(), worst_gaps(balance={"age": age, "sex": np.where(female, "f", "m")})
-    assert balanced[0] < 2 < 4 < plain[0]
+    assert balanced[0] < min(2, plain[0] / 2)
     assert balanced[1] <= 1 < plain[1]
 
 

@@ -35,7 +35,8 @@ def speech_wav(random: np.random.Generator, sign: float, seconds: float, pitch: 
     melody, tract = 2.2 * np.exp(-0.35 * sign), random.normal(1, 0.03)
     start, phrase_left = round(0.2 * _SPEECH_RATE), random.integers(4, 9)
     while start + (length := 256 * int(random.integers(10, 17))) < len(sound):
-        notes = np.linspace(*(melody * random.normal(size=2)).clip(-9, 9), length)
+        first, last = (melody * random.normal(size=2)).clip(-9, 9)
+        notes = np.linspace(first, last, length)
         cycles = np.cumsum(pitch * 2 ** (notes / 12)) / _SPEECH_RATE
         source = cycles % 1 - 0.5 + random.normal(0, 0.01, length)
         hertz = np.fft.rfftfreq(length, 1 / _SPEECH_RATE)

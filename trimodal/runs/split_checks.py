@@ -1,19 +1,16 @@
 """Verifying a split, alone or against a corpus."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from trimodal.corpora.corpus import Corpus
-from trimodal.errors import UnusableError
+from trimodal.corpora.duplicates import duplicate_recordings
 from trimodal.learning.target import Target
-from trimodal.media.sources import content_digest, selection_key
 from trimodal.runs.splitting import matched, people_by_class, target_if_any
 from trimodal.splits.read import read_split
 from trimodal.splits.split import Split, some
-from trimodal.store.cache import digest
 
 
 @dataclass(frozen=True)
@@ -93,7 +90,8 @@ def _side_groups(split: Split) -> Iterator[tuple[str, Mapping[str, Sequence[str]
 def _duplicates(split: Split, corpus: Corpus) -> Check:
     sides = [(place, [set(side) for side in group.values()]) for place, group in _side_groups(split)]
     crossing = []
-    for people, path in _shared_recordings(corpus):
+    for copies in duplicate_recordings(corpus):
+        people, path = {item.participant for item, _ in copies}, copies[0][1].place or "given in place"
         for place, group in sides:
             if sum(not side.isdisjoint(people) for side in group) > 1:
                 crossing.append(f"{some(people)} have the same recording ({path}), and are on two sides of {place}")
@@ -102,17 +100,6 @@ def _duplicates(split: Split, corpus: Corpus) -> Check:
         more = f"; and {len(crossing) - 5} more" if len(crossing) > 5 else ""
         return Check("duplicates", "FAILED", f"{'; '.join(crossing[:5])}{more}. Give one person one id.")
     return Check("duplicates", "ok", "no recording is on two sides")
-
-
-def _shared_recordings(corpus: Corpus) -> Iterator[tuple[set[str], str]]:
-    """People who hold the same recording, and where one copy is. Equal words are no sign: people may read a script."""
-    holders: dict[str, tuple[set[str], str]] = {}
-    for item in corpus.items:
-        for source in (item.sources[slot] for slot in ("eeg", "face", "speech") if slot in item.sources):
-            with suppress(OSError, UnusableError):
-                key = digest([content_digest(source), selection_key(source)])
-                holders.setdefault(key, (set(), source.place or "ready features"))[0].add(item.participant)
-    return (found for found in holders.values() if len(found[0]) > 1)
 
 
 def _classes(split: Split, classes: Mapping[str, set[str]]) -> Check:

@@ -83,7 +83,8 @@ def _lots(key: str, count: int) -> np.ndarray:
 def _deal(people: People, pattern: np.ndarray, hand: int, key: str) -> np.ndarray:
     """Line people up by likeness, give them the sides of `pattern`, and shuffle those within each `hand` of them."""
     # Lots that followed from the seed alone would let anyone replay the deal of a published split, and read the labels.
-    labels = hashlib.sha256(np.searchsorted(np.sort(people.level), people.level).astype("<i8")).hexdigest()
+    ranks = np.searchsorted(np.sort(people.level), people.level)
+    labels = hashlib.sha256(ranks.astype("<i8").tobytes()).hexdigest()
     tie_lots, hand_lots = _lots(f"{key}/{labels}", 2 * len(pattern)).reshape(2, -1)
     line = np.lexsort((tie_lots, people.sessions, people.level, people.stratum))
     stratum = people.stratum[line]

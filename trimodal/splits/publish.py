@@ -2,6 +2,7 @@
 
 import hashlib
 import html
+import json
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,6 +15,8 @@ from trimodal.splits.split import PARTITIONS, ROLES, Split
 from trimodal.splits.tabular import split_table
 
 _SMALLEST_CELL = 5
+# The hub would read the ids of a CSV as numbers, and lose their leading zeros.
+_HUB_HEADER = "---\nconfigs:\n- config_name: default\n  data_files: split.jsonl\n---"
 _KEYED = (
     "People are listed by a checksum of one of their recordings. trimodal finds them again in an unchanged copy of "
     "the data; nobody without the data can."
@@ -22,7 +25,8 @@ _KEYED = (
 
 def write_publication(split: Split, folder: Path, classes: Mapping[str, set[str]]) -> None:
     """Write the split, its card and their checksums. Of `classes`, the people in each class, only counts are kept."""
-    files = {"README.md": _card(split, classes).encode()}
+    lines = "".join(f"{json.dumps(row)}\n" for row in split_table(split).to_dict("records"))
+    files = {"README.md": _card(split, classes).encode(), "split.jsonl": lines.encode()}
     with TemporaryDirectory() as scratch:
         for path in (Path(scratch, "split.csv"), Path(scratch, "split.json")):
             write_split(split, path)
@@ -37,16 +41,8 @@ def write_publication(split: Split, folder: Path, classes: Mapping[str, set[str]
 
 
 def _card(split: Split, classes: Mapping[str, set[str]]) -> str:
-    # Declared types keep the hub from reading ids as numbers, which would lose their leading zeros.
-    features = "".join(
-        f"  - name: {name}\n    dtype: {'int64' if name in ('repeat', 'fold') else 'string'}\n"
-        for name in split_table(split).columns
-    )
-    header = (
-        f"---\nconfigs:\n- config_name: default\n  data_files: split.csv\ndataset_info:\n  features:\n{features}---"
-    )
     paragraphs = [
-        header,
+        _HUB_HEADER,
         f"# {_as_text(split.name)}",
         f"{_as_text(split.describe())}. It holds no recording, and no label or score of any person.",
         _as_text(split.source),
@@ -57,7 +53,8 @@ def _card(split: Split, classes: Mapping[str, set[str]]) -> str:
         _class_counts(split, classes),
         "## Use",
         "```\ntrimodal split verify split.json --data DATA\ntrimodal run --data DATA --split split.json --out OUT\n```",
-        "`split.csv` holds the same for other tools: read its ids as text. `SHA256SUMS` has the checksum of each file.",
+        "`split.csv` and `split.jsonl` hold the same for other tools: read the ids as text.",
+        "`SHA256SUMS` has the checksum of each file.",
     ]
     return "\n\n".join(filter(None, paragraphs)) + "\n"
 
