@@ -1,6 +1,6 @@
 """Zero-phase filtering and resampling, in one pass through the frequency domain."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import lru_cache
 from math import ceil
@@ -11,6 +11,8 @@ import numpy as np
 _ORDER = 4
 _MAINS = (50, 60)
 _CHANNELS_AT_ONCE = 8
+_BLOCK_SECONDS = {"butterworth": 120, "fir": 900}
+_BLOCK_VALUES = 2**24
 
 
 @dataclass(frozen=True)
@@ -31,13 +33,26 @@ class Filter:
         step = self.ratio.denominator
         return ceil(max(4 / self.band[0], 8) * self.native_rate / step) * step
 
+    def block_seconds(self, channels: int) -> float:
+        """How much to filter at once. MNE's resampler gets most recordings whole, so that its result is reproduced."""
+        return min(_BLOCK_SECONDS[self.design], _BLOCK_VALUES / (channels * self.native_rate))
+
     def apply(self, samples: np.ndarray, start: int, count: int) -> tuple[np.ndarray, np.ndarray]:
         """`count` output samples from native position `start` on, and the share of mains in each channel's power.
 
-        What `samples` holds of the margins is used. Beyond that the signal is mirrored, as MNE and SciPy do.
+        What `samples` holds of the margins is used. Beyond that the signal is mirrored.
         """
         from scipy import fft
 
+        if self.design == "fir" and self.ratio != 1:
+            from mne.filter import resample
+
+            # MNE's resampler shifts the signal by a fraction of a sample, and pretrained networks notice even that.
+            resampled = resample(samples.astype(float), self.rate, self.native_rate, npad="auto", verbose="error")
+            at_rate = replace(self, native_rate=self.rate)
+            return at_rate.apply(resampled.astype(np.float32), round(start * self.ratio), count)
+        # MNE mirrors through the end point, which turns hum there into a step. Mirroring in time alone does not.
+        mirror: Literal["odd", "even"] = "odd" if self.design == "fir" else "even"
         ratio, margin = self.ratio, self.margin
         periods = fft.next_fast_len(ceil((count / ratio + 2 * margin) / ratio.denominator), real=True)
         size, new_size, skipped = periods * ratio.denominator, periods * ratio.numerator, int(margin * ratio)
@@ -52,7 +67,7 @@ class Filter:
         for first in range(0, len(samples), _CHANNELS_AT_ONCE):
             rows = slice(first, first + _CHANNELS_AT_ONCE)
             padded = np.pad(
-                kept[rows], ((0, 0), (before, size - before - kept.shape[1])), "reflect", reflect_type="odd"
+                kept[rows], ((0, 0), (before, size - before - kept.shape[1])), "reflect", reflect_type=mirror
             )
             # The transform is circular: taking out the line between the ends leaves no step where they meet.
             padded -= padded[:, :1] + (padded[:, -1:] - padded[:, :1]) * np.linspace(0, 1, size, dtype=np.float32)

@@ -13,7 +13,6 @@ from trimodal.encoders.eeg.filters import Filter
 from trimodal.encoders.eeg.montage import ChannelSet, Reference, pick_channels, reference_rows
 from trimodal.media.eeg.chunks import EegChunk
 
-_BLOCK_SECONDS = 120
 _DEAD_BELOW_TYPICAL = 0.02
 _DEAD_BELOW_MICROVOLTS = 0.1
 _LOOSE_ABOVE_TYPICAL = 15
@@ -73,7 +72,7 @@ class Windows:
 
 
 class Windower:
-    """Works on blocks of two minutes with margins, so that memory does not grow with the recording."""
+    """Works on blocks of some minutes with margins, so that memory does not grow with the recording."""
 
     def __init__(self, settings: Preprocessing, first: EegChunk) -> None:
         self._settings, self._rate, self._calibrated = settings, first.rate, first.calibrated
@@ -97,7 +96,7 @@ class Windower:
         self._held_until = chunk.first + chunk.samples.shape[1]
         if self._allowed:
             self._held.append((chunk.samples[self._rows] - self._offsets).astype(np.float32))
-        block = ceil(_BLOCK_SECONDS / self._settings.window_seconds)
+        block = ceil(self._filter.block_seconds(len(self._rows)) / self._settings.window_seconds)
         while self._allowed and self._edge(block) + self._filter.margin <= self._held_until:
             yield self._cut(block)
 

@@ -1,7 +1,9 @@
 """Scalp channels of any EEG recording, checked and in microvolts."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal
 
 import numpy as np
@@ -14,6 +16,7 @@ from trimodal.media.eeg.formats import Recording, open_recording
 from trimodal.records import Source, Spans
 
 _CHUNK_VALUES = 2**20
+_PROBED_CHUNKS = 4
 _SHORTEST_SECONDS = 1
 _LONGEST_HOURS = 24
 _LOWEST_RATE = 40
@@ -37,7 +40,9 @@ class EegProducer(Producer):
 
     def probe(self, source: Source) -> float | None:
         with open_recording(source, self.rename) as recording:
-            return self._scalp(recording, source.spans).seconds
+            scalp = self._scalp(recording, source.spans)
+            deque(islice(scalp.chunks(), _PROBED_CHUNKS), maxlen=0)  # reading finds NaN
+            return scalp.seconds
 
     def _scalp(self, recording: Recording, spans: Spans | None) -> "_Scalp":
         _check_size(recording)

@@ -1,0 +1,139 @@
+"""The same features from plain MNE, SciPy, librosa and braindecode calls. The tests and the benchmark compare with them."""
+
+import numpy as np
+
+BANDS = [(1, 4), (4, 8), (8, 13), (13, 30), (30, 45)]
+TRIDEP_29 = [
+    9,
+    22,
+    11,
+    33,
+    24,
+    124,
+    122,
+    39,
+    29,
+    6,
+    111,
+    115,
+    36,
+    104,
+    45,
+    42,
+    55,
+    93,
+    108,
+    50,
+    52,
+    62,
+    92,
+    101,
+    58,
+    96,
+    70,
+    75,
+    83,
+]
+TRIDEP_19 = [9, 22, 33, 24, 124, 122, 6, 36, 104, 45, 55, 108, 52, 62, 92, 58, 96, 70, 83]
+
+
+def windows_of(signal, size):
+    count = signal.shape[1] // size
+    return signal[:, : count * size].reshape(len(signal), count, size).swapaxes(0, 1)
+
+
+def filtered(raw, rate, low, high):
+    """Microvolts after MNE's default resampling, band-pass and notch."""
+    raw = raw.load_data(verbose="error").resample(rate, verbose="error").filter(low, high, verbose="error")
+    return raw.notch_filter([50, 60], verbose="error").get_data(units="uV")
+
+
+def referenced_windows(raw, reference):
+    raw = raw.load_data(verbose="error").filter(0.5, None, method="iir", verbose="error")
+    raw.set_eeg_reference(reference, verbose="error")
+    return windows_of(raw.get_data(units="uV"), int(4 * raw.info["sfreq"]))
+
+
+def bandpower(windows, rate):
+    from scipy.signal import welch
+
+    frequencies, density = welch(windows, rate, nperseg=int(2 * rate))
+    power = np.stack([density[..., (frequencies >= low) & (frequencies < high)].sum(-1) / 2 for low, high in BANDS], -1)
+    return np.log(np.concatenate([power, power / power.sum(-1, keepdims=True)], -1)).reshape(len(windows), -1)
+
+
+def covariance(windows, rate):
+    from scipy.signal import ShortTimeFFT
+
+    rate, channels = int(rate), windows.shape[1]
+    transform = ShortTimeFFT.from_window("hann", rate, 2 * rate, rate, fft_mode="onesided2X", scale_to="psd")
+    rows = []
+    for window in windows:
+        spectra, row = transform.stft(window, p0=1, p1=4), []
+        for low, high in BANDS:
+            terms = spectra[:, (transform.f >= low) & (transform.f < high)].reshape(channels, -1)
+            matrix = (terms @ terms.conj().T).real * transform.delta_f / 3
+            values, vectors = np.linalg.eigh(0.95 * matrix + 0.05 * np.trace(matrix) / channels * np.eye(channels))
+            row.append((vectors @ np.diag(np.log(values)) @ vectors.T)[np.triu_indices(channels)])
+        rows.append(np.concatenate(row))
+    return np.array(rows)
+
+
+def tridep_statistics(net):
+    """TRI-DEP's first pipeline on a 129-row MODMA array, with the right rows."""
+    from scipy import signal, stats
+
+    band_pass = signal.butter(4, (0.5, 50), "bandpass", fs=250, output="sos")
+    passed = signal.sosfiltfilt(band_pass, net[np.array(TRIDEP_29) - 1])
+    rows = []
+    for window in windows_of(passed - passed.mean(axis=0), 2500)[:30]:
+        for x in window:
+            frequencies, density = signal.welch(x, 250, nperseg=512)
+            edges = ((8, 13), (13, 30), (4, 8), (0.5, 4))
+            bands = [density[(frequencies >= low) & (frequencies <= high)].sum() for low, high in edges]
+            heights = np.histogram(x, 100, density=True)[0] + 1e-12
+            entropies = [stats.entropy(signal.welch(x, 250, nperseg=256)[1], base=2), -heights @ np.log2(heights)]
+            rows.append([x.mean(), stats.kurtosis(x), stats.skew(x), x.std(), *bands, *entropies])
+    return np.reshape(rows, (-1, 290))
+
+
+def cbramod(network, microvolts):
+    import torch
+
+    network.proj_out = torch.nn.Identity()
+    with torch.no_grad():
+        batch = torch.tensor(windows_of(microvolts, 1000) / 100, dtype=torch.float32)
+        return network(batch, return_features=True)["features"].mean((1, 2)).numpy()
+
+
+def labram_for_five_seconds(saved):
+    from braindecode.models import Labram
+
+    network = Labram(n_outputs=0, n_chans=19, n_times=1000, num_layers=len(saved.blocks)).eval()
+    network.load_state_dict(saved.state_dict() | {"temporal_embedding": saved.temporal_embedding[:, :6]})
+    return network
+
+
+def labram(network, microvolts, names):
+    import torch
+
+    with torch.no_grad():
+        batch = torch.tensor(windows_of(microvolts, 1000) / 100, dtype=torch.float32)
+        return network(batch, ch_names=names, return_features=True)["features"].mean(1).numpy()
+
+
+def figure_image(decibels, **axes):
+    """A spectrogram drawn as TRI-DEP draws it, and resized."""
+    from librosa.display import specshow
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+    from PIL import Image
+
+    figure = Figure(figsize=(12, 4))
+    plot = figure.add_axes((0, 0, 1, 1))
+    specshow(decibels, ax=plot, cmap="magma", **axes)
+    plot.set_axis_off()
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    return np.asarray(image.resize((224, 224), Image.Resampling.BILINEAR))
