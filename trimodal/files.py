@@ -25,6 +25,7 @@ def replacing(path: Path) -> Iterator[Path]:
         raise UserError(f"{path}: cannot be written: {cause}. Free some space, or choose another folder.") from error
 
 
-def write_atomically(path: Path, content: str | bytes) -> None:
+def write_atomically(path: Path, content: str | bytes, mode: int = 0o666) -> None:
     with replacing(path) as scratch:
+        scratch.touch(mode)
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)

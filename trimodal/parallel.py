@@ -1,12 +1,16 @@
 """Independent jobs on local processes or a Dask cluster, behind one interface."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
+from threadpoolctl import threadpool_limits
+
 from trimodal.errors import UserError
 from trimodal.hardware import Allowance, allowing
+from trimodal.watchdog import follow_parent
 
 J = TypeVar("J")
 R = TypeVar("R")
@@ -36,9 +40,11 @@ class Pool:
         self._executor: Any = None
 
     def __enter__(self) -> Self:
+        self._blas_limit = threadpool_limits(1, "blas")  # as in the workers, so that results do not depend on where
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._blas_limit.restore_original_limits()
         self.release()
         if self._client:
             self._client.close()
@@ -90,7 +96,7 @@ class Pool:
 
     def _submit(self, function: Callable[[J], R], job: J, granted: Allowance) -> Future[R]:
         try:
-            return self._open().submit(_call, function, job, granted)
+            return self._open().submit(_call_on_cluster if self._client else _call, function, job, granted)
         except BrokenExecutor as error:
             failed: Future[R] = Future()
             failed.set_exception(error)
@@ -102,13 +108,20 @@ class Pool:
         if self._executor is None:
             import loky
 
-            self._executor = loky.ProcessPoolExecutor(self.workers, env=_ONE_THREAD)
+            self._executor = loky.ProcessPoolExecutor(
+                self.workers, initializer=follow_parent, initargs=(os.getpid(),), env=_ONE_THREAD
+            )
         return self._executor
 
 
 def _call(function: Callable[[J], R], job: J, granted: Allowance) -> R:
     with allowing(granted):
         return function(job)
+
+
+def _call_on_cluster(function: Callable[[J], R], job: J, granted: Allowance) -> R:
+    with threadpool_limits(1, "blas"):
+        return _call(function, job, granted)
 
 
 def _died(future: Future[Any]) -> bool:

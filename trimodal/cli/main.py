@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from trimodal.cli import run
+from trimodal.cli import cache, run, split
 from trimodal.errors import UserError
 
 app = typer.Typer(
@@ -16,6 +16,8 @@ app = typer.Typer(
 )
 for command in (run.demo, run.run, run.extract):
     app.command()(command)
+app.add_typer(cache.app, name="cache")
+app.add_typer(split.app, name="split")
 
 
 @app.callback()

@@ -109,8 +109,8 @@ class Recipe:
     def from_tables(cls, tables: Mapping[str, Any]) -> "Recipe":
         settings = RecipeSettings.parse(tables, "")
         media: Tables = {kind: {} for kind in PRODUCERS.kinds()} | settings.media
-        if settings.transcriber is not None:
-            media["text"] = {**media["text"], "transcriber": settings.transcriber}
+        if settings.transcriber is not None:  # it hears the audio as the speech encoders do
+            media["text"] = {**media["text"], "transcriber": settings.transcriber, "speech": media["speech"]}
         heads = {name: {k: v for k, v in table.items() if k != "encoders"} for name, table in settings.heads.items()}
         damages = {
             f"{kind}-{strength:g}": DAMAGES.build(kind, {"strength": strength}, f"conditions.degraded.{kind}")
@@ -141,7 +141,8 @@ class Recipe:
             tables[group] = {
                 name: tables[group].get(name, {}) | one.model_dump(mode="json") for name, one in components.items()
             }
-        tables["transcriber"] = tables["media"]["text"].pop("transcriber", None)
+        tables["transcriber"] = tables["media"]["text"].pop("transcriber")
+        del tables["media"]["text"]["speech"]
         return tables
 
     def _check_names(self) -> None:

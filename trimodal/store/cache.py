@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from trimodal.files import write_atomically
 from trimodal.records import Features, Missing
 
 FORMAT = 1
+RECORDINGS = "recordings"
 
 Arrays = dict[str, np.ndarray]
 
@@ -26,12 +28,20 @@ def digest(value: Any) -> str:
     return xxhash.xxh3_128_hexdigest(json.dumps(value, sort_keys=True).encode())
 
 
+def cache_root() -> Path:
+    """A folder of our own, since `TRIMODAL_CACHE` may name one that holds other things, which pruning must spare."""
+    base = os.environ.get("TRIMODAL_CACHE") or platformdirs.user_cache_dir("trimodal")
+    return Path(base).expanduser().absolute() / "trimodal-store"
+
+
 def cache_folder(name: str) -> Path:
     """A folder of the cache that its owner alone can read: derived features are personal data."""
-    root = Path(os.environ.get("TRIMODAL_CACHE") or platformdirs.user_cache_dir("trimodal")).expanduser().absolute()
+    root = cache_root()
+    if (root / name).is_dir():
+        return root / name
     try:
-        root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (root / name).mkdir(mode=0o700, exist_ok=True)
+        for folder in (root.parent, root, root / name):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise UserError(f"{root}: cannot hold the cache: {error.strerror}. Set TRIMODAL_CACHE to a folder.") from None
     return root / name
@@ -46,13 +56,15 @@ class Shelf:
     @classmethod
     def of(cls, content: str) -> "Shelf":
         """The shelf for all that derives from one recording."""
-        return cls(cache_folder("recordings") / content)
+        return cls(cache_folder(RECORDINGS) / content)
 
     def claim(self, participant: str) -> None:
-        """Note whose the entries are, so that they can be forgotten."""
+        """Note whose the entries are, so that they can be forgotten, and that they are in use."""
         mark = self.folder / owner_mark(participant)
-        if not mark.exists():
-            write_atomically(mark, b"")
+        try:
+            os.utime(mark)
+        except OSError:
+            self._write(mark, b"")
 
     def get(self, key: Any) -> tuple[Any, Arrays] | None:
         try:
@@ -68,7 +80,7 @@ class Shelf:
     def put(self, key: Any, facts: Any, arrays: Mapping[str, np.ndarray] | None = None) -> None:
         tensors = {name: np.ascontiguousarray(array) for name, array in (arrays or {}).items()}
         payload = safetensors.numpy.save({**tensors, "json": np.frombuffer(json.dumps(facts).encode(), np.uint8)})
-        write_atomically(self._path(key), xxhash.xxh3_128_digest(payload) + payload)
+        self._write(self._path(key), xxhash.xxh3_128_digest(payload) + payload)
 
     def get_features(self, key: Any) -> Features | Missing | None:
         if (entry := self.get(key)) is None:
@@ -86,6 +98,11 @@ class Shelf:
         arrays = {"values": result.values, "times": result.times, "summary": result.summary}
         facts = {"names": result.names, "quality": float(result.quality)}
         self.put(key, facts, {name: array for name, array in arrays.items() if array is not None})
+
+    def _write(self, path: Path, content: bytes) -> None:
+        with suppress(OSError):  # the write meets the same error, and explains it
+            self.folder.mkdir(mode=0o700, exist_ok=True)
+        write_atomically(path, content, mode=0o600)
 
     def _path(self, key: Any) -> Path:
         return self.folder / f"{digest([FORMAT, key])}.entry"
