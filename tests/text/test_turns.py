@@ -104,3 +104,17 @@ def test_whisperx_segment_is_split_where_its_words_change_speaker(tmp_path):
 def test_bad_file_gives_its_true_reason(tmp_path, content, reason):
     with pytest.raises(UnusableError, match=reason):
         turns_of(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "WEBVTT\n\n00:01.000 --> 00:02.500 align:start\n<v Ann>How are\nyou?</v>\n\n01:00:03.000 --> 01:00:04.000\n"
+        "<v Bo>Up &amp; down",
+        "1\r\n00:00:01,000 --> 00:00:02,500\r\nAnn: How are you?\r\n\r\n2\r\n01:00:03,000 --> 01:00:04,000\r\n"
+        "Bo: Up & down\r\n",
+        "Interview 4\n\nStart;End;Speaker;Text\n1,0;2,5;Ann;How are you?\n3603;3604;Bo;Up & down\n",
+    ],
+)
+def test_subtitles_and_spreadsheet_exports_give_the_same_turns(tmp_path, content):
+    assert turns_of(tmp_path, content) == [Turn(1, 2.5, "Ann", "How are you?"), Turn(3603, 3604, "Bo", "Up & down")]

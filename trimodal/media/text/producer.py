@@ -10,15 +10,16 @@ from typing import Any
 
 from trimodal.errors import UnusableError, UserError
 from trimodal.media.base import Producer, Request
-from trimodal.media.sources import selection_key
+from trimodal.media.sources import open_source, selection_key
 from trimodal.media.speech.producer import AudioProducer
 from trimodal.media.text import SPOKEN
 from trimodal.media.text.corrections import recording_code, transcripts_in
 from trimodal.media.text.transcriber import Transcriber
-from trimodal.media.text.turns import EXPORT_MARK, Turn, parse_turns, source_text, spoken_by, without_tags
+from trimodal.media.text.turns import EXPORT_MARK, Turn, read_turns, spoken_by, without_tags
 from trimodal.media.text.words import WORD, base_language, in_one_script
 from trimodal.records import Source
 from trimodal.store.models import ModelRef, fetch
+from trimodal.tables import read_text
 
 
 class TextProducer(Producer):
@@ -97,12 +98,16 @@ def untranscribed(sources: Mapping[str, Source]) -> Source | None:
 
 
 def _written(source: Source, language: str | None) -> list[Turn]:
-    text = source_text(source)
-    if source.kind == "transcript" or text.lstrip().startswith(EXPORT_MARK):
-        turns = _own(parse_turns(text, source), source)
+    if source.kind == "transcript" or (text := _plain(source)).lstrip().startswith(EXPORT_MARK):
+        turns = _own(read_turns(source), source)
     else:
         turns = [Turn(math.nan, math.nan, "", text)]
     return _some((_tidied(turn, language) for turn in turns), "it holds no words of the participant")
+
+
+def _plain(source: Source) -> str:
+    with open_source(source) as stream:
+        return read_text(stream, "")
 
 
 def _own(turns: list[Turn], source: Source) -> list[Turn]:

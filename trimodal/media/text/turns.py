@@ -13,7 +13,8 @@ from typing import Any
 from trimodal.errors import UnusableError, suggest
 from trimodal.media.sources import open_source
 from trimodal.records import Source, Spans
-from trimodal.tables import read_table, read_text
+from trimodal.tables import read_table, to_numbers
+from trimodal.tables.cells import WORKBOOK, decode, read_bytes
 
 EXPORT_MARK = "# trimodal transcript"
 EXPORT_VERSION = 1
@@ -22,6 +23,7 @@ _TAG = re.compile(r"<[^<>]*>|\[[^\[\]]*\]")
 _SYNC = re.compile(r"[<\[]sync\w*[>\].]?", re.IGNORECASE)
 _NO_WORD = re.compile(r"\bx{3,}\b|scrubbed_entry", re.IGNORECASE)
 _SCRIPTED = re.compile(r"\w+ \((.*)\)")
+_RTTM = re.compile(r"^(SPEAKER|SPKR-INFO)\s+\S+\s+\d", re.MULTILINE)
 _CUE = re.compile(r"^([\d:.,]+) --> ([\d:.,]+).*\n?((?:.*\S.*\n?)*)", re.MULTILINE)
 _VOICE = re.compile(r"<v[^ >]* ([^>]+)>|\[(SPEAKER_\d+)\]:")
 _NAMED = re.compile(r"([^:\n]{1,60}): ")
@@ -50,30 +52,20 @@ def read_turns(source: Source) -> list[Turn]:
 
     Options: `offset` is added to every time; `recording` picks one of the recordings that an RTTM file lists.
     """
-    return parse_turns(source_text(source), source)
-
-
-def source_text(source: Source) -> str:
-    if source.path is None:
-        return str(source.inline)
     with open_source(source) as stream:
-        return read_text(stream, "")
-
-
-def parse_turns(text: str, source: Source) -> list[Turn]:
-    opening = text.lstrip()
-    if not opening:
-        raise UnusableError("it is empty")
+        content = read_bytes(stream, "")
+    text = "" if content.startswith(WORKBOOK) else decode(content, "")
+    opening = text.lstrip()[:4096]
     if opening.startswith(EXPORT_MARK):
         turns = _exported(text)
-    elif opening[0] in "{[":
+    elif opening.startswith(("{", "[")):
         turns = _whisperx(text)
-    elif opening.startswith(("SPEAKER", "SPKR-INFO", ";;")):
+    elif _RTTM.search(opening):
         turns = _rttm(text, source.options.get("recording"))
-    elif _CUE.search(opening[:4096]):
+    elif _CUE.search(opening):
         turns = _subtitles(text)
     else:
-        turns = _table(text)
+        turns = _table(content)
     offset = source.options.get("offset", 0)
     shifted = (replace(turn, start=turn.start + offset, end=turn.end + offset) for turn in turns)
     return sorted(shifted, key=lambda turn: turn.start)
@@ -136,17 +128,21 @@ def _times(start: Any, end: Any, place: str) -> tuple[float, float]:
     return first, max(first, _number(end, place))
 
 
-def _table(text: str) -> Iterator[Turn]:
-    table = read_table(BytesIO(text.encode()), "", [*_COLUMNS, *_COLUMNS.values()]).rename(columns=_COLUMNS)
+def _table(content: bytes) -> Iterator[Turn]:
+    table = read_table(BytesIO(content), "", [*_COLUMNS, *_COLUMNS.values(), "speaker"]).rename(columns=_COLUMNS)
     if not {"start", "end"} <= set(table.columns):
         raise UnusableError("it is not RTTM, WhisperX JSON, subtitles, or a table with `start` and `end` columns")
-    for number, row in zip(table.index, table.to_dict("records"), strict=True):
+    if table.columns.has_duplicates:
+        raise UnusableError(f"two of its columns give the {table.columns[table.columns.duplicated()][0]}")
+    numbers = {name: to_numbers(table[name], "") for name in ("start", "end", "confidence") if name in table}
+    for number, row in zip(table.index, table.assign(**numbers).to_dict("records"), strict=True):
         speaker, written = row.get("speaker", ""), row.get("text", "")
         if speaker.casefold() == "ellie" and (scripted := _SCRIPTED.fullmatch(written)):
             written = scripted[1]
         words = without_tags(written)
         if words or not _SYNC.search(written):
-            confidence = min(max(_number(row.get("confidence") or 1, f"row {number}"), 0), 1)
+            stated = row.get("confidence", math.nan)
+            confidence = 1.0 if math.isnan(stated) else min(max(stated, 0), 1)
             times = _times(row["start"], row["end"], f"row {number}")
             yield Turn(*times, speaker, words, confidence, "scrubbed_entry" in written.lower())
 
