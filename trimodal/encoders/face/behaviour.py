@@ -4,10 +4,10 @@ import numpy as np
 
 from trimodal.encoders.base import Sink
 from trimodal.encoders.face.events import Events
-from trimodal.encoders.face.windows import FaceEncoder, WindowSink
+from trimodal.encoders.face.windows import WindowedEncoder, WindowSink, nearest
 from trimodal.errors import UnusableError
 from trimodal.media.face.track import Track
-from trimodal.records import Features, Missing
+from trimodal.records import Features
 
 _LAG = 0.2
 """Speed is the change over this many seconds. From frame to frame it would grow with the frame rate, as noise does."""
@@ -20,7 +20,7 @@ _HEAD = {"head_x": 0, "head_y": 1, "head_pitch": 3, "head_yaw": 4, "head_roll": 
 _LEFT_OUT = ("head_x_level", "head_y_level")
 
 
-class Behaviour(FaceEncoder):
+class Behaviour(WindowedEncoder):
     """Action units or blendshapes, smiles, blinks, gaze and head movement, whatever the frame rate."""
 
     def open(self) -> Sink:
@@ -94,14 +94,13 @@ class _BehaviourSink(WindowSink):
         recent = clock >= clock[-1] - 2 * _LAG
         self._recent = clock[recent], history[recent]
         lags = np.maximum(seconds, _LAG)  # below 5 frames a second, the frame before
-        earlier = np.searchsorted((clock[1:] + clock[:-1]) / 2, times - lags)
+        earlier = nearest(clock, times - lags)
         elapsed = times - clock[earlier]
         known = np.abs(elapsed - lags) <= 0.3 * lags
         return np.abs(values - history[earlier]) / np.where(known, elapsed, 1)[:, None], known
 
-    def conclude(self, rows: np.ndarray, times: np.ndarray, quality: float) -> Features | Missing:
-        if not len(rows) or self._total is None:
-            return Missing("the face is never tracked for long enough at a stretch")
+    def conclude(self, rows: np.ndarray, times: np.ndarray, quality: float) -> Features:
+        assert self._total is not None
         sums, count = np.vstack([rows, self._total]), self._signals.count
         seconds, paced, first, second, moved, active = np.split(sums, [1, 2, *(2 + count * np.arange(1, 4))], axis=1)
         with np.errstate(invalid="ignore"):

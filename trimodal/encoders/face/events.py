@@ -6,7 +6,9 @@ import numpy as np
 
 from trimodal.media.face.track import Track
 
-_LONGEST_BLINK = 1.0
+# The shortest and longest episodes that are counted. A blink disturbs the gaze, but for less than 0.3 s.
+_BLINK_SECONDS = 0.0, 1.0
+_OTHER_SECONDS = 0.3, np.inf
 _AVERTED = np.radians(12)
 _LONGEST_LOSS = 0.3
 
@@ -57,14 +59,14 @@ class Events:
             if cue.name == "blink_proxy":  # open eyes score anywhere from 0 to 0.4, according to their shape
                 resting = np.median(signal)
                 signal = (signal - resting) / max(1 - resting, 0.1)
-            longest = _LONGEST_BLINK if cue in _BLINKS else np.inf
+            lasting = _BLINK_SECONDS if cue in _BLINKS else _OTHER_SECONDS
             active = _latched(signal, cue.on, cue.off)
-            features |= _episodes(cue.name, times, seconds, active, bounds, longest)
+            features |= _episodes(cue.name, times, seconds, active, bounds, lasting)
         if gaze := signals[len(self._cues) :]:
             # The interviewer is rarely where the camera is, so away means away from the person's usual direction.
             away = np.hypot(*(angle - np.median(angle) for angle in gaze))
             active = _latched(away, _AVERTED, 0.75 * _AVERTED)
-            features |= _episodes("gaze_aversion", times, seconds, active, bounds, np.inf)
+            features |= _episodes("gaze_aversion", times, seconds, active, bounds, _OTHER_SECONDS)
         return features
 
 
@@ -74,12 +76,14 @@ def _latched(signal: np.ndarray, on: float, off: float) -> np.ndarray:
 
 
 def _episodes(
-    name: str, times: np.ndarray, seconds: np.ndarray, active: np.ndarray, bounds: np.ndarray, longest: float
+    name: str, times: np.ndarray, seconds: np.ndarray, active: np.ndarray, bounds: np.ndarray, lasting: tuple
 ) -> dict[str, np.ndarray]:
     unbroken = np.diff(times) - seconds[1:] <= _LONGEST_LOSS
     starts = active & ~np.r_[False, active[:-1] & unbroken]
-    lengths = np.bincount(np.cumsum(starts) * active, seconds, starts.sum() + 1)[1:]
-    onsets, lengths = times[starts][lengths <= longest], lengths[lengths <= longest]
+    episode = np.cumsum(starts) * active  # 0 between episodes
+    lengths = np.bincount(episode, seconds, starts.sum() + 1)[1:]
+    counted = (lasting[0] <= lengths) & (lengths <= lasting[1])
+    onsets, lengths, active = times[starts][counted], lengths[counted], np.r_[False, counted][episode]
 
     def total(at: np.ndarray, amounts: np.ndarray) -> np.ndarray:
         return np.diff(np.r_[0, np.cumsum(amounts)][np.searchsorted(at, bounds)], axis=1)[:, 0]

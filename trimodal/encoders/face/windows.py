@@ -1,6 +1,7 @@
 """Cutting a streamed track into windows, which every face encoder does alike."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from itertools import pairwise
 from typing import ClassVar
 
@@ -20,14 +21,16 @@ class FaceEncoder(Encoder):
     modality: ClassVar[str] = "face"
     kinds: ClassVar[frozenset[str]] = frozenset({"video", "openface", "clnf"})
 
-    window: float = Field(5.0, ge=1)
+
+class WindowedEncoder(FaceEncoder):
+    window: float = Field(5.0, ge=1, le=300)
     """Seconds in each segment."""
 
 
 class WindowSink(Sink):
     """Holds one window at a time. Windows lie on a grid that starts at the first frame."""
 
-    def __init__(self, length: float) -> None:
+    def __init__(self, length: float = 5.0) -> None:
         self._length = length
         self._origin = np.nan
         self._index = 0
@@ -43,9 +46,14 @@ class WindowSink(Sink):
 
     @abstractmethod
     def conclude(self, rows: np.ndarray, times: np.ndarray, quality: float) -> Features | Missing:
-        """The item's features, from the rows of the windows that hold enough face. There may be none."""
+        """The item's features, from the rows of the windows that hold enough face."""
+
+    def trim(self, chunk: Track) -> Track:
+        """What is held of a chunk until its window is full."""
+        return replace(chunk, crops=None, mesh=None)
 
     def push(self, chunk: Track) -> None:
+        chunk = self.trim(chunk)
         if np.isnan(self._origin):
             self._origin = chunk.times[0]
         indices = ((chunk.times - self._origin + 1e-6) // self._length).astype(int)
@@ -60,6 +68,8 @@ class WindowSink(Sink):
         self._close_window()
         if self._tracked < SHORTEST:
             raise UnusableError(f"a face was tracked for only {self._tracked:.2f} s; at least {SHORTEST} s are needed")
+        if not self._rows:
+            raise UnusableError("the face is never tracked for long enough at a stretch, or in too few frames")
         return self.conclude(np.array(self._rows), np.array(self._times), self._seen / self._seconds)
 
     def _close_window(self) -> None:
@@ -79,3 +89,15 @@ class WindowSink(Sink):
             edge = self._origin + (self._index + 1) * self._length
             self._rows.append(row)
             self._times.append((window.times[0], min(window.times[-1] + every[-1], edge)))
+
+
+class PixelEncoder(WindowedEncoder):
+    """One that looks at the aligned face, which only video has."""
+
+    kinds: ClassVar[frozenset[str]] = frozenset({"video"})
+    needs: ClassVar[frozenset[str]] = frozenset({"crops"})
+
+
+def nearest(clock: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """The position on a rising clock that is nearest to each time."""
+    return np.searchsorted((clock[1:] + clock[:-1]) / 2, times)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from trimodal.errors import UnusableError
-from trimodal.media.face.track import BLENDSHAPES, GAZE, PICTURE, POSE, Follow, Track, choose
+from trimodal.media.face.track import BLENDSHAPES, GAZE, PICTURE, POSE, USUAL_68, Follow, Track, choose
 from trimodal.media.sources import open_source
 from trimodal.records import Source
 from trimodal.tables import read_numeric_table
@@ -23,7 +23,8 @@ _CLNF_NAMES = {
     "gaze": {f"{axis}_{eye}": f"gaze_{eye}_{axis}" for eye in "01" for axis in "xyz"},
 }
 _UNIT = re.compile(r"au(\d\d)_([rc])", re.IGNORECASE)
-_LANDMARK = re.compile(r"([xyz])_?(\d+)")  # capitals are millimetres in space, which no encoder uses
+_LANDMARK = re.compile(r"([xy])_?(\d+)")  # capitals are millimetres in space, which no encoder uses
+_POINTS = {*range(68), *USUAL_68}
 _FAILED_UNIT = -10
 _MOST_DISORDER = 0.02
 
@@ -40,7 +41,7 @@ def _standard_name(table: str, landmarks: bool, written: str) -> str | None:
         return name
     if unit := _UNIT.fullmatch(written):
         return f"AU{unit[1]}_{unit[2].lower()}"
-    if landmarks and (point := _LANDMARK.fullmatch(written)):
+    if landmarks and (point := _LANDMARK.fullmatch(written)) and int(point[2]) in _POINTS:
         return f"{point[1]}_{point[2]}"
     return None
 
@@ -133,9 +134,9 @@ def _track(rows: pd.DataFrame) -> Track:
         gaze=gaze,
         picture=group(PICTURE),
     )
-    for count, axes in ((68, "xy"), (478, "xyz")):
-        if (points := group([f"{axis}_{index}" for index in range(count) for axis in axes])) is not None:
-            track = replace(track, landmarks=points.reshape(len(times), count, -1))
+    indices = USUAL_68 if f"x_{max(USUAL_68)}" in rows else range(68)
+    if (points := group([f"{axis}_{index}" for index in indices for axis in "xy"])) is not None:
+        track = replace(track, landmarks=points.reshape(-1, 68, 2))
     # Landmarks have no say here: which frames fail must not depend on which encoders run.
     signals = [signal for signal in (expression, pose, gaze) if signal is not None]
     failed = ~np.isfinite(np.column_stack([ones, *signals])).all(axis=1)

@@ -1,14 +1,23 @@
 """What is known of one face, frame by frame, whether it came from a video or a table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
 import numpy as np
 
+from trimodal.errors import UnusableError
 from trimodal.records import Spans
+from trimodal.store.models import ModelRef
+
+FACE_MODEL = ModelRef(
+    "face_landmarker.task",
+    "https://storage.googleapis.com/mediapipe-models/face_landmarker/face_landmarker/float16/1/face_landmarker.task",
+    "64184e229b263107bc2b804c6625db1341ff2bb731874b0bcc2fe6544e0bc9ff",
+)
 
 Follow = Literal["largest", "left", "right", "centre"]
+TrackerName = Literal["built_in", "mediapipe"]
 
 POSE = ("pose_Tx", "pose_Ty", "pose_Tz", "pose_Rx", "pose_Ry", "pose_Rz")
 GAZE = ("gaze_angle_x", "gaze_angle_y")
@@ -25,7 +34,32 @@ BLENDSHAPES = (
     mouthStretchRight mouthUpperUpLeft mouthUpperUpRight noseSneerLeft noseSneerRight""".split(),  # noqa: SIM905
 )
 
+# fmt: off
+USUAL_68 = [
+    127, 234, 93, 58, 172, 136, 149, 148, 152, 377, 378, 365, 397, 288, 323, 454, 356,  # jaw
+    70, 63, 105, 66, 107, 336, 296, 334, 293, 300,  # brows
+    168, 197, 5, 4, 75, 97, 2, 326, 305,  # nose
+    33, 160, 158, 133, 153, 144, 362, 385, 387, 263, 373, 380,  # eyes
+    61, 39, 37, 0, 267, 269, 291, 405, 314, 17, 84, 181, 78, 82, 13, 312, 308, 317, 14, 87,  # mouth
+]
+# fmt: on
+"""The points of the mesh that stand for OpenFace's 68."""
+
 _LONGEST_FRAME = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A picture of a video, before tracking."""
+
+    number: int
+    time: float
+    image: np.ndarray | None
+    """Height x width x RGB bytes; None where the frame was lost."""
+
+
+Watcher = Callable[[Frame, np.ndarray], None]
+"""Is shown each frame with its mesh, which is NaN if the frame failed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +75,9 @@ class Track:
     quality: np.ndarray
     """How well the face can be seen, from 0 to 1."""
     landmarks: np.ndarray | None = None
-    """Frames x (68 or 478) x (x, y, and for 478 also z), in pixels."""
+    """Frames x the usual 68 points x (x, y), in pixels. An encoder asks for them with the need `landmarks`."""
+    mesh: np.ndarray | None = None
+    """Frames x 478 points x (x, y, z), in pixels, from video. Too large to cache; the need is `mesh`."""
     expression: np.ndarray | None = None
     """Action units or blendshapes, as `expression_names` lists them."""
     expression_names: tuple[str, ...] = ()
@@ -51,10 +87,8 @@ class Track:
     """`GAZE`: radians from the camera's axis, positive towards the image's right and bottom."""
     picture: np.ndarray | None = None
     """`PICTURE`: the parts of a video's quality."""
-    skin: np.ndarray | None = None
-    """Frames x regions x mean RGB."""
     crops: np.ndarray | None = None
-    """Aligned RGB faces; black on failed frames."""
+    """Aligned RGB faces, from video; black on failed frames. The need is `crops`."""
 
     def __len__(self) -> int:
         return len(self.times)
@@ -109,3 +143,8 @@ def frame_seconds(times: np.ndarray) -> np.ndarray:
 def choose(follow: Follow, x: np.ndarray, sizes: np.ndarray) -> int:
     """Which of several faces to follow; `x` is measured from the middle of the picture."""
     return int(np.argmin({"largest": -sizes, "left": x, "right": -x, "centre": np.abs(x)}[follow]))
+
+
+def require_face(frames: int, tracked: int) -> None:
+    if not tracked:
+        raise UnusableError(f"no face was found in any of its {frames} frames")

@@ -1,0 +1,80 @@
+"""A track as a CSV, and as points drawn on its video."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trimodal.media.face.track import BLENDSHAPES, GAZE, PICTURE, POSE, Frame, Track, Watcher
+
+_MEASURES = ("confidence", "quality", *PICTURE, *POSE, *GAZE, *BLENDSHAPES)
+_POINTS = tuple(f"{axis}_{index}" for axis in "xyz" for index in range(478))
+CSV_HEADER = (",".join(["frame", "timestamp", "success", *_MEASURES, *_POINTS]) + "\n").encode()
+
+_TRACKED = b"%d,%.6f,1" + b",%.9g" * len(_MEASURES) + b"%s\n"
+_FAILED = b"%d,%.6f,0,0,0" + b"," * (len(_MEASURES) - 2 + len(_POINTS)) + b"\n"
+_FARTHEST = 20_000
+_TICKS = 90_000
+_GREEN, _RED = (0, 255, 0), (255, 0, 0)
+
+
+def csv_rows(track: Track) -> bytes:
+    """Rows with enough digits to be read back as the very same numbers. A failed frame's cells are empty."""
+    seen: Any = track[track.success]
+    columns = [seen.confidence, seen.quality, seen.picture, seen.pose, seen.gaze, seen.expression]
+    measured = zip(np.column_stack(columns).tolist(), _cells(seen.mesh.mT.reshape(-1, len(_POINTS))), strict=True)
+    rows = []
+    for frame, time, success in zip(track.frames.tolist(), track.times.tolist(), track.success, strict=True):
+        if success:
+            values, points = next(measured)
+            rows.append(_TRACKED % (frame, time, *values, points))
+        else:
+            rows.append(_FAILED % (frame, time))
+    return b"".join(rows)
+
+
+def _cells(points: np.ndarray) -> list[bytes]:
+    """Each row as `,%.2f` cells. Looking the digits up is ten times as fast as formatting them."""
+    wholes, decimals = _digits()
+    whole, decimal = np.divmod(np.rint(np.abs(points) * 100).astype(np.int32), 100)
+    text = np.strings.add(wholes[(points < 0).astype(np.int8), whole.clip(max=_FARTHEST - 1)], decimals[decimal])
+    return [row.tobytes().replace(b"\0", b"") for row in text]
+
+
+@cache
+def _digits() -> tuple[np.ndarray, np.ndarray]:
+    wholes = np.strings.add([[b","], [b",-"]], np.arange(_FARTHEST).astype("S5"))
+    return wholes, np.array([b".%02d" % decimal for decimal in range(100)])
+
+
+@contextmanager
+def overlay_writer(path: Path) -> Iterator[Watcher]:
+    """Writes an MP4 of the frames that it is shown, with the mesh in green, or a red border where there is none."""
+    import av
+    import cv2
+
+    with path.open("wb") as file, av.open(file, "w", "mp4") as container:
+        stream: Any = container.add_stream("libx264", options={"preset": "veryfast"})
+        stream.codec_context.time_base = Fraction(1, _TICKS)
+
+        def draw(frame: Frame, mesh: np.ndarray) -> None:
+            image = np.array(frame.image)
+            height, width = image.shape[:2]
+            if np.isnan(mesh[0, 0]):
+                cv2.rectangle(image, (0, 0), (width, height), _RED, max(4, width // 50))
+            else:
+                radius = int(np.ptp(mesh[:, 1]) // 200)
+                for x, y in mesh[:, :2].round().astype(int).tolist():
+                    cv2.circle(image, (x, y), radius, _GREEN, cv2.FILLED)
+            if not stream.codec_context.is_open:
+                stream.width, stream.height = width + width % 2, height + height % 2
+            picture = av.VideoFrame.from_ndarray(image, "rgb24")
+            picture.pts, picture.time_base = round(frame.time * _TICKS), Fraction(1, _TICKS)
+            container.mux(stream.encode(picture))
+
+        yield draw
+        container.mux(stream.encode())

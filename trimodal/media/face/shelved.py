@@ -1,0 +1,104 @@
+"""A video's track, kept in the cache so that no other encoder or setting has to track it again."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from trimodal.errors import UnusableError
+from trimodal.media.base import Request
+from trimodal.media.face.alignment import aligned_crop
+from trimodal.media.face.track import BLENDSHAPES, USUAL_68, Follow, Frame, Track, TrackerName, require_face
+from trimodal.media.face.tracking import CHUNK_FRAMES, track_frames
+from trimodal.media.face.video import read_frames
+from trimodal.records import Source
+from trimodal.store.cache import Shelf
+
+_CHUNKS_IN_ENTRY = 32
+
+
+@dataclass
+class _Index:
+    """What is known of a whole track. It is stored last, so an interrupted track has none."""
+
+    entries: int = 0
+    frames: int = 0
+    tracked: int = 0
+    frozen: bool = True
+
+
+def video_track(
+    source: Source, request: Request, settings: Any, tracker: TrackerName, follow: Follow
+) -> Iterator[Track]:
+    shelf, key = request.shelf, ["face track", settings, source.spans, request.damage_key()]
+    index = _whole_index(shelf, key) if shelf and "mesh" not in request.needs else None
+    if shelf and index:
+        tracks = (_entry(shelf, key, number) for number in range(index.entries))
+        if "crops" in request.needs and index.tracked:
+            tracks = _with_crops(tracks, request.damaged("face", read_frames(source)))
+        yield from tracks
+    else:
+        index = _Index()
+        frames = request.damaged("face", _noting_change(read_frames(source), index))
+        yield from _shelving(_tracked(frames, tracker, follow, "crops" in request.needs), shelf, key, index)
+    require_face(index.frames, index.tracked)
+    if index.frozen:
+        raise UnusableError("it is a still picture: all its frames are the same")
+
+
+def _tracked(frames: Iterator[Frame], tracker: TrackerName, follow: Follow, with_crops: bool) -> Iterator[Track]:
+    crops: list[np.ndarray] = []
+
+    def cut(frame: Frame, mesh: np.ndarray) -> None:
+        crops.append(aligned_crop(frame.image, mesh[USUAL_68, :2]))
+
+    for chunk in track_frames(frames, tracker, follow, cut if with_crops else None):
+        yield replace(chunk, crops=np.stack(crops)) if with_crops else chunk
+        crops.clear()
+
+
+def _with_crops(tracks: Iterator[Track], frames: Iterator[Frame]) -> Iterator[Track]:
+    for chunk in (chunk for track in tracks for chunk in track.pieces(CHUNK_FRAMES)):
+        assert chunk.landmarks is not None
+        yield replace(chunk, crops=np.stack([aligned_crop(next(frames).image, points) for points in chunk.landmarks]))
+
+
+def _noting_change(frames: Iterator[Frame], index: _Index) -> Iterator[Frame]:
+    first: Any = None
+    for frame in frames:
+        first = frame.image if first is None else first
+        index.frozen = index.frozen and np.array_equal(first, np.asarray(frame.image))
+        yield frame
+
+
+def _shelving(chunks: Iterator[Track], shelf: Shelf | None, key: Any, index: _Index) -> Iterator[Track]:
+    held: list[Track] = []
+
+    def store() -> None:
+        if shelf and held:
+            shelf.put([key, index.entries], None, Track.join(held).arrays())
+            index.entries += 1
+        held.clear()
+
+    for chunk in chunks:
+        index.frames += len(chunk)
+        index.tracked += int(chunk.success.sum())
+        held.append(replace(chunk, mesh=None, crops=None))
+        if len(held) == _CHUNKS_IN_ENTRY:
+            store()
+        yield chunk
+    store()
+    if shelf:
+        shelf.put(key, asdict(index))
+
+
+def _whole_index(shelf: Shelf, key: Any) -> _Index | None:
+    index = _Index(**entry[0]) if (entry := shelf.get(key)) else None
+    return index if index and all(shelf.get([key, number]) for number in range(index.entries)) else None
+
+
+def _entry(shelf: Shelf, key: Any, number: int) -> Track:
+    if (entry := shelf.get([key, number])) is None:
+        raise OSError("its cached track vanished while it was being read")
+    return Track(**entry[1], expression_names=BLENDSHAPES)

@@ -1,0 +1,146 @@
+"""Upright RGB frames with their real times, from whatever FFmpeg can decode."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import av
+import cv2
+import numpy as np
+
+from trimodal.errors import UnusableError
+from trimodal.hardware import allowance
+from trimodal.media.face.track import Frame, within
+from trimodal.media.sources import open_source
+from trimodal.records import Source
+from trimodal.watchdog import heartbeat
+
+_LONGEST_SIDE = 8192
+_MOST_HOURS = 24
+_MOST_DAMAGED = 0.05
+_SLACK_SECONDS = 0.5
+_ESTIMATED_DURATION = ("mpeg", "mpegts", "mpegvideo")
+_TURNS = {90: cv2.ROTATE_90_COUNTERCLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_CLOCKWISE}
+
+
+@dataclass(frozen=True)
+class _Video:
+    container: Any
+    stream: Any
+    origin: float
+    """The stamp at which the recording's clock, which its sound shares, reads zero."""
+    rate: float
+    seconds: float | None
+
+
+@contextmanager
+def _opened(source: Source) -> Iterator[_Video]:
+    with open_source(source) as file:
+        if not file.read(1):
+            raise UnusableError("it is empty")
+        file.seek(0)
+        try:
+            # With no protocol allowed, a playlist cannot make FFmpeg open other files or addresses.
+            container = av.open(file, "r", options={"protocol_whitelist": "none"}, metadata_errors="ignore")
+        except (av.FFmpegError, OSError):
+            raise UnusableError("it is not a video, or it is cut short and its index is missing") from None
+        with container:
+            yield _described(container)
+
+
+def _described(container: Any) -> _Video:
+    cover = av.stream.Disposition.attached_pic
+    stream = next((stream for stream in container.streams.video if not stream.disposition & cover), None)
+    if stream is None or container.format.name == "tty":  # FFmpeg would play a text file as a picture of the text
+        raise UnusableError("it has no video track")
+    if stream.codec_context is None:
+        raise UnusableError("it is damaged, or its video is in a format that FFmpeg cannot decode")
+    _check_size(stream.width, stream.height)
+    rate = float(stream.average_rate or stream.guessed_rate or 25)
+    seconds = container.duration and container.duration / av.time_base
+    if container.format.name == "avi" and stream.frames:  # FFmpeg fits the duration to what is left of a cut file
+        seconds = float(stream.frames * stream.time_base)
+    if seconds and seconds > 3600 * _MOST_HOURS:
+        raise UnusableError(f"it lasts {seconds / 3600:.0f} hours; the limit is {_MOST_HOURS}")
+    return _Video(container, stream, (container.start_time or 0) / av.time_base, rate, seconds)
+
+
+def _check_size(width: int, height: int) -> None:
+    if max(width, height) > _LONGEST_SIDE:
+        raise UnusableError(f"its frames are {width} x {height} pixels; the limit is {_LONGEST_SIDE} a side")
+
+
+def video_seconds(source: Source) -> float | None:
+    """The stated length of what the source selects, once its first frame is known to decode."""
+    next(read_frames(source))
+    with _opened(source) as video:
+        if source.spans is None or video.seconds is None:
+            return video.seconds
+        return float(np.diff(np.clip(source.spans, 0, video.seconds)).sum())
+
+
+def read_frames(source: Source) -> Iterator[Frame]:
+    """The frames in the source's spans, turned as a player would show them and with square pixels."""
+    cv2.setNumThreads(0)
+    begin, end = (source.spans[0][0], source.spans[-1][1]) if source.spans else (0, np.inf)
+    with _opened(source) as video:
+        converter, found = av.video.reformatter.VideoReformatter(), False
+        stretch = float(video.stream.sample_aspect_ratio or 1)
+        for number, time, picture in _pictures(video, begin):
+            if time >= end:
+                break
+            if within(np.float64(time), source.spans):
+                width = round(picture.width * stretch)
+                _check_size(width, picture.height)
+                image = converter.reformat(picture, width, picture.height, "rgb24", threads=1).to_ndarray()
+                turn = _TURNS.get(round(picture.rotation / 90) % 4 * 90)
+                yield Frame(number, time, image if turn is None else cv2.rotate(image, turn))
+                found = True
+    if not found:
+        raise UnusableError(
+            "none of its frames lies in the participant's spans" if source.spans else "it has no frames"
+        )
+
+
+def _pictures(video: _Video, begin: float) -> Iterator[tuple[int, float, Any]]:
+    video.stream.thread_type, video.stream.thread_count = "AUTO", allowance().threads
+    name = video.container.format.name
+    sought = begin > 2 and video.seconds is not None and name not in _ESTIMATED_DURATION
+    if sought:
+        video.container.seek(int((video.origin + begin - 1) * av.time_base))
+    number, before = 0, -1 / video.rate
+    for picture in _decoded(video):
+        # AVI stamps packets in decoding order, and a bare stream does not stamp them at all.
+        stamp = None if name == "avi" and number and picture.dts is None else picture.pts
+        stamp = picture.dts - video.stream.codec_context.reorder_depth if name == "avi" and picture.dts else stamp
+        time = None if stamp is None else float(stamp * video.stream.time_base) - video.origin
+        if time is None or (number and time < before - 1):  # the clock of a joined file starts again
+            time = before + 1 / video.rate
+        if number and time <= before + 1e-6:
+            continue
+        number, before = round(time * video.rate) + 1 if sought and not number else number + 1, time
+        heartbeat()
+        yield number, round(time, 6), picture
+
+
+def _decoded(video: _Video) -> Iterator[Any]:
+    """A damaged packet is skipped; many of them, or an early end, make the file unusable."""
+    packets, damaged, reached = 0, 0, 0.0
+    try:
+        for packet in video.container.demux():
+            if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
+                reached = max(reached, float((stamp + (packet.duration or 0)) * packet.time_base))
+            if packet.stream.index == video.stream.index:
+                packets += 1
+                try:
+                    yield from packet.decode()
+                except av.InvalidDataError:
+                    damaged += 1
+    except av.FFmpegError as error:
+        raise UnusableError(f"it is truncated or damaged: {error.strerror}") from None
+    stated = None if video.container.format.name in _ESTIMATED_DURATION else video.seconds
+    if stated and reached < 0.98 * stated - _SLACK_SECONDS:
+        raise UnusableError(f"it is truncated: it ends after {reached:.1f} of {stated:.1f} s")
+    if damaged > max(1, _MOST_DAMAGED * packets):
+        raise UnusableError(f"it is damaged: {damaged} of its {packets} frames cannot be decoded")

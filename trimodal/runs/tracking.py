@@ -1,0 +1,127 @@
+"""Tracking videos into CSV files."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from os.path import commonpath
+from pathlib import Path
+
+from trimodal.corpora.kinds import VIDEOS
+from trimodal.errors import UnusableError, UserError
+from trimodal.files import replacing
+from trimodal.hardware import Allowance, allowing
+from trimodal.media.face.export import CSV_HEADER, csv_rows, overlay_writer
+from trimodal.media.face.producer import FaceProducer
+from trimodal.media.face.track import FACE_MODEL
+from trimodal.parallel import Crash, Pool
+from trimodal.records import Source
+from trimodal.store.models import fetch
+from trimodal.terminal import progress
+from trimodal.watchdog import watching
+
+_OVERLAY = "_overlay.mp4"
+_STALL_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Tracked:
+    """How one video went. With a `problem`, nothing was written."""
+
+    video: Path
+    table: Path
+    frames: int = 0
+    with_face: int = 0
+    problem: str | None = None
+
+
+def track_videos(
+    videos: Iterable[str | Path],
+    out: str | Path,
+    workers: int | None = None,
+    overlay: bool = False,
+    follow: str = "largest",
+    tracker: str = "built_in",
+) -> list[Tracked]:
+    """Write a CSV into `out` for each video, or each video under a folder. One bad video does not stop the rest."""
+    settings = FaceProducer.parse({"follow": follow, "tracker": tracker}, "")
+    jobs = _plan(list(dict.fromkeys(_videos(videos))), Path(out).absolute())
+    fetch(FACE_MODEL)
+    with Pool(workers) as pool:
+        if len(jobs) == 1:  # starting a process would cost as much as a short clip
+            with allowing(Allowance(pool.workers)):
+                return [_track(jobs[0], settings, overlay)]
+        queue = sorted(jobs, key=lambda job: -job.video.stat().st_size)
+        finished = pool.map_surviving(partial(_track_watched, settings=settings, overlay=overlay), queue)
+        results = {queue[at]: result for at, result in progress(finished, len(queue), "Tracking")}
+    crashed = "decoding it crashed, or made no progress"
+    return [
+        Tracked(job.video, job.table, problem=crashed) if isinstance(result := results[job], Crash) else result
+        for job in jobs
+    ]
+
+
+def _videos(paths: Iterable[str | Path]) -> Iterator[Path]:
+    for path in map(Path, paths):
+        if path.is_file():
+            yield path.absolute()
+            continue
+        if not path.is_dir():
+            raise UserError(f"{path}: there is no such video or folder. Check the path.")
+        found = [file for file in sorted(path.absolute().rglob("[!.]*")) if file.suffix.lower() in VIDEOS]
+        if not (found := [file for file in found if file.is_file() and not file.name.endswith(_OVERLAY)]):
+            raise UserError(f"{path}: this folder holds no videos. Name the files, if their extension is unusual.")
+        yield from found
+
+
+def _plan(videos: Sequence[Path], out: Path) -> list[Tracked]:
+    """Each table is named after its video. Where names repeat, the videos' folders are repeated under `out`."""
+    tables = [out / f"{video.stem}.csv" for video in videos]
+    if _clash(tables):
+        root = commonpath([video.resolve().parent for video in videos])
+        folders = [out / video.resolve().parent.relative_to(root) for video in videos]
+        tables = [folder / table.name for folder, table in zip(folders, tables, strict=True)]
+    if table := _clash(tables):
+        raise UserError(f"{table}: two videos would both be written here. Rename one of them.")
+    for table in filter(Path.is_file, tables):
+        with table.open("rb") as file:
+            if file.read(len(CSV_HEADER)) != CSV_HEADER:
+                raise UserError(f"{table}: this file is not a track, and would be lost. Choose another --out.")
+    return [Tracked(video, table) for video, table in zip(videos, tables, strict=True)]
+
+
+def _clash(tables: Sequence[Path]) -> Path | None:
+    counts = Counter(str(table).casefold() for table in tables)
+    return next((table for table in tables if counts[str(table).casefold()] > 1), None)
+
+
+def _track_watched(job: Tracked, settings: FaceProducer, overlay: bool) -> Tracked:
+    with watching(_STALL_SECONDS):
+        return _track(job, settings, overlay)
+
+
+def _track(job: Tracked, settings: FaceProducer, overlay: bool) -> Tracked:
+    from trimodal.media.face.tracking import track_frames
+    from trimodal.media.face.video import read_frames
+
+    frames = with_face = 0
+    try:
+        job.video.open("rb").close()
+    except OSError as error:
+        return Tracked(job.video, job.table, problem=f"it cannot be read: {error.strerror}")
+    try:
+        with ExitStack() as stack:
+            file = stack.enter_context(stack.enter_context(replacing(job.table)).open("wb"))
+            watcher = None
+            if overlay:
+                scratch = stack.enter_context(replacing(job.table.with_name(job.table.stem + _OVERLAY)))
+                watcher = stack.enter_context(overlay_writer(scratch))
+            file.write(CSV_HEADER)
+            video = read_frames(Source("video", job.video))
+            for chunk in track_frames(video, settings.tracker, settings.follow, watcher):
+                file.write(csv_rows(chunk))
+                frames, with_face = frames + len(chunk), with_face + int(chunk.success.sum())
+    except UnusableError as error:
+        return Tracked(job.video, job.table, problem=str(error))
+    return Tracked(job.video, job.table, frames, with_face)
