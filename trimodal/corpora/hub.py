@@ -1,4 +1,4 @@
-"""A Hugging Face `datasets` folder with the manifest's columns: from `save_to_disk`, or a Parquet repository."""
+"""A Hugging Face `datasets` folder with the manifest's columns: saved to disk, Parquet, or media with metadata."""
 
 import json
 import re
@@ -13,6 +13,7 @@ import pandas as pd
 import xxhash
 
 from trimodal.corpora.corpus import Corpus, Problem
+from trimodal.corpora.kinds import VIDEOS
 from trimodal.corpora.manifest import corpus_of_table
 from trimodal.corpora.released import partition_of, partitioned
 from trimodal.corpora.settings import CorpusSettings
@@ -21,9 +22,9 @@ from trimodal.errors import UserError
 from trimodal.files import write_atomically
 from trimodal.records import MODALITIES
 from trimodal.store.cache import Shelf
-from trimodal.tables import normalise_name
+from trimodal.tables import normalise_name, read_text
 
-_SHARD = r"data-\d+-of-\d+\.arrow|.*\.parquet"
+_SHARD = r"data-\d+-of-\d+\.arrow|.*\.parquet|metadata\.(?:csv|jsonl)"
 _SUFFIXES = {"speech": ".wav", "face": ".mp4", "video": ".mp4", "eeg": ".edf", "text": ".txt", "turns": ".csv"}
 
 
@@ -37,7 +38,7 @@ def read(tree: Tree, settings: CorpusSettings) -> Corpus:
         side = partition_of([*file.folders[1:], file.name])
         for row in _rows(file):
             written |= {normalise_name(name): name for name in row}
-            row = {normalise_name(name): value for name, value in row.items()}
+            row = _with_paths({normalise_name(name): value for name, value in row.items()}, file)
             person = _cell("participant", row.get("participant"), "")
             rows.append({name: _cell(name, value, person) for name, value in row.items()})
             sides.append((person, side))
@@ -63,6 +64,13 @@ def _rows(file: File) -> Iterator[dict[str, Any]]:
     import pyarrow.parquet
 
     try:
+        if file.name.endswith(".csv"):
+            table = file.table(["participant", "file_name"])
+            yield from table.rename(columns=table.attrs["written"]).to_dict("records")
+            return
+        if file.name.endswith(".jsonl"):
+            yield from (dict(json.loads(line)) for line in read_text(file.path, file.place).split("\n") if line.strip())
+            return
         if file.name.endswith(".arrow"):
             batches = pa.ipc.open_stream(pa.memory_map(str(file.path)))
             schema = batches.schema
@@ -79,8 +87,21 @@ def _rows(file: File) -> Iterator[dict[str, Any]]:
             for at in range(len(batch)):
                 (row,) = batch.slice(at, 1).to_pylist()
                 yield row | {name: names.get(row[name]) for name, names in classes.items()}
-    except (pa.ArrowException, OSError, ValueError) as error:
+    except UserError:
+        raise
+    except (pa.ArrowException, OSError, ValueError, TypeError) as error:
         raise UserError(f"{file.place}: it is not a readable dataset file ({error}). Download it again.") from None
+
+
+def _with_paths(row: dict[str, Any], file: File) -> dict[str, Any]:
+    """In a folder of media, `file_name` and `<column>_file_name` are relative to the metadata."""
+    for name in [name for name in row if name.endswith("file_name")]:
+        if written := row.pop(name):
+            path = file.path.parent / str(written)
+            row[
+                name.removesuffix("file_name").rstrip("_") or ("video" if path.suffix.lower() in VIDEOS else "speech")
+            ] = path
+    return row
 
 
 def _cell(column: str, value: Any, person: str) -> str:

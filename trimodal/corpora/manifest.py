@@ -41,6 +41,12 @@ def corpus_of_table(table: pd.DataFrame, root: Path, place: str) -> Corpus:
             f"{place}: there is no `participant` column. Give that name to the column that says whose each row is. "
             f"{suggest('participant', table.columns[:20])}"
         )
+    bare = (table.drop(columns="participant") == "").all(axis=1) & (len(table.columns) > 1)  # or a remark below
+    skipped = [
+        Problem(person, f"{place}, row {row}", "the row holds nothing but this id")
+        for row, person in table["participant"][bare].items()
+    ]
+    table = table[~bare]
     if table.empty:
         raise UserError(f"{place}: it has a header but no rows. Add a row for each recording.")
     written = table.attrs.get("written", {})
@@ -60,7 +66,7 @@ def corpus_of_table(table: pd.DataFrame, root: Path, place: str) -> Corpus:
     oddities = list(_odd_columns(table, place))
     if not any(item.sources for item in items) and (faults := [*reader.problems, *oddities]):
         raise UserError(f"{faults[0].reason} No row of {place} has a usable recording.")
-    problems = [*reader.problems, *repeats, *oddities, *_similar_ids(items)]
+    problems = [*skipped, *reader.problems, *repeats, *oddities, *_similar_ids(items)]
     return Corpus(items, "manifest", root, problems=problems, notes=sorted(reader.notes))
 
 

@@ -45,6 +45,8 @@ class RowReader:
                 sources[modality] = source if source.kind in ("features", "text") else replace(source, spans=span)
         if words and "text" not in columns:
             sources["text"] = Source("text", inline=words)
+        elif words and columns["text"] == "text":
+            self.notes.add("Where a row has both `text` and `transcript`, only the `text` file is read.")
         speaker = listed.get("speaker")
         if speaker and "text" in sources and sources["text"].kind == "transcript":
             sources["text"] = replace(sources["text"], options={"speaker": speaker})

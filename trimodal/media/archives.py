@@ -183,6 +183,8 @@ def _digest_all(archive: Path, _size: int, _changed: int) -> tuple[dict[str, str
             for info, content in _tar_files(inflated, archive):
                 digests[info.name] = hashlib.file_digest(content, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
             inflated.read(CHUNK_BYTES)  # past the padding, to the checksum
+    except gzip.BadGzipFile:  # a wrong checksum does not say which file is at fault
+        return {}, False
     except (*_DAMAGE, UnusableError):
         return digests, False
     return digests, True

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from trimodal.tables.cells import WORKBOOK, File, Row, TableError, decode, opened, read_bytes, top_rows
-from trimodal.tables.text import find_delimiter, find_header, fitted, table_rows
+from trimodal.tables.text import find_delimiter, find_header, fitted, table_rows, uses_decimal_commas
 
 _BLANK = {"", "na", "n/a", "#n/a", "n.a.", "<na>", "nan", "null", "-", "--", "–", "—", ".", "?"}
 # How C libraries print what is not a number.
@@ -19,7 +19,7 @@ _UNMEASURED = [
 ]
 _NOT_A_NUMBER = _BLANK | {"none"} | {word.casefold() for word in _UNMEASURED}
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)")
-_GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([^{mark}\d]\d+)?") for mark in ",."}
+_GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+((?![{mark}])[.,]\d+)?") for mark in ",. "}
 _TOP_BYTES = 2**16
 _BLOCK_BYTES = 8 * 2**20
 _MOST_VALUES = 500_000_000
@@ -34,26 +34,30 @@ def to_numbers(column: pd.Series, place: str) -> pd.Series:
     """A column of `read_table` as floats, NaN where blank. It may have decimal points or decimal commas."""
     if pd.api.types.is_numeric_dtype(column):
         return column.astype(float)
-    cells = column.fillna("").tolist()
-    plain = {cell: unicodedata.normalize("NFKC", cell).strip().casefold().replace("−", "-") for cell in set(cells)}
+    cells = [cell if isinstance(cell, str) else "" if pd.isna(cell) else str(cell) for cell in column.tolist()]
 
     def refuse(cell: str, cause: str) -> TableError:
-        return TableError.at(place, f"{column.name} '{cell}' {cause}", column.index[cells.index(cell)])
+        return TableError.at(place, f"{column.name} '{cell[:40]}' {cause}", column.index[cells.index(cell)])
 
-    texts = {cell: plain[cell] for cell in cells if plain[cell] not in _NOT_A_NUMBER}
-    readings = {mark: {cell: _number(text, mark) for cell, text in texts.items()} for mark in ".,"}
-    for cell in texts:
-        if readings["."][cell] is None and readings[","][cell] is None:
-            raise refuse(cell, "is not a number. Correct it, or leave the cell empty if it is unknown.")
-    possible = [numbers for numbers in readings.values() if None not in numbers.values()]
-    if not possible:
-        cell = next(cell for cell in texts if "," in cell)
+    texts = {cell: text for cell in dict.fromkeys(cells) if (text := _plain(cell)) not in _NOT_A_NUMBER}
+    decimal_comma = column.attrs.get("decimal_comma", False)
+    marks = ",." if decimal_comma else ".," if any("," in text for text in texts.values()) else "."
+    readings = [{cell: _number(text, mark) for cell, text in texts.items()} for mark in marks]
+    if not (possible := [numbers for numbers in readings if None not in numbers.values()]):
+        for cell in texts:
+            if readings[0][cell] is None and readings[-1][cell] is None:
+                raise refuse(cell, "is not a number. Correct it, or leave the cell empty if it is unknown.")
+        cell = next(cell for cell in texts if "," in texts[cell])
         raise refuse(cell, "has a comma, where other rows have a decimal point. Use one decimal mark throughout.")
-    if doubtful := next((cell for cell in texts if "," in cell and possible[0][cell] != possible[-1][cell]), None):
-        if column.attrs.get("delimiter") != ";":  # spreadsheets use semicolons where the comma is the decimal mark
-            raise refuse(doubtful, "may have a decimal comma or a thousands comma. Write it with a decimal point.")
-        possible.reverse()
+    for cell in texts if len(possible) > 1 else ():
+        if possible[0][cell] != possible[1][cell] and not (decimal_comma and "," in cell):
+            raise refuse(cell, "may have a decimal mark or a thousands mark. Use decimal points, and no other mark.")
     return pd.Series([possible[0].get(cell, np.nan) for cell in cells], column.index, float, column.name)
+
+
+def _plain(cell: str) -> str:
+    text = unicodedata.normalize("NFKC", cell).strip().casefold().replace("−", "-")
+    return text.replace(" ", "") if " " in text and _GROUPED[" "].fullmatch(text) else text
 
 
 def _number(text: str, decimal_mark: str) -> float | None:
@@ -67,7 +71,7 @@ def _number(text: str, decimal_mark: str) -> float | None:
 def read_numeric_table(
     file: File, place: str, columns: Callable[[str], bool] | None = None, header: bool = True
 ) -> pd.DataFrame:
-    """A table of measurements as float64, indexed from 0. Names are stripped and keep their case.
+    """A table of measurements as float64, indexed from 0. Names keep their case, with `_` for inner spaces.
 
     `columns` picks by name what is read. Without a header the names are "0", "1" and so on. `-1.#IND` and its kin
     are NaN. A stream must be seekable.
@@ -84,7 +88,7 @@ def read_numeric_table(
 def _chosen(first: Row, place: str, columns: Callable[[str], bool] | None, header: bool) -> dict[str, int]:
     """The position of each column to read."""
     number, cells = first
-    names = [(cell if header else str(at), at) for at, cell in enumerate(cells) if cell]
+    names = [("_".join(cell.split()) if header else str(at), at) for at, cell in enumerate(cells) if cell or not header]
     chosen = [(name, at) for name, at in names if columns is None or columns(name)]
     positions = dict(chosen)
     for name, at in chosen:
@@ -141,10 +145,10 @@ def _read_cell_by_cell(content: bytes, place: str, columns: Callable[[str], bool
         if len(fitted(cells, width, place, number)) > len(cells) and any(rows[0][1][len(cells) :]):
             raise TableError.at(place, f"it has {len(cells)} of {width} cells: the file may be cut short.", number)
     index = pd.Index([number for number, _ in body])
-    values = np.empty((len(chosen), len(body)))
+    values, decimal_comma = np.empty((len(chosen), len(body))), uses_decimal_commas(body, delimiter)
     for position, (name, at) in enumerate(chosen.items()):
         column = pd.Series([cells[at] for _, cells in body], index, object, name if header else f"column {at + 1}")
-        column.attrs["delimiter"] = delimiter
+        column.attrs["decimal_comma"] = decimal_comma
         values[position] = to_numbers(column, place)
     return _frame(values, list(chosen))
 

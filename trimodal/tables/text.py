@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Collection, Iterable
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,9 @@ from trimodal.tables.cells import (
 )
 
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
+_WHOLE_WITH_POINT = re.compile(r"\d+[.,]0")
+_DECIMAL_COMMA = re.compile(r"-?[\d.]+,\d+")
+_FOOTER = re.compile(r"(grand )?totals?:?|sum|mean|average|```", re.IGNORECASE)
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
@@ -42,24 +45,31 @@ def read_table(file: File, place: str, expect: Iterable[str] = ()) -> pd.DataFra
     expected = {normalise_name(name) for name in expect}
     rows, delimiter = table_rows(read_bytes(file, place), place, expected)
     (number, header), *body = rows
-    names = [normalise_name(_unguarded(cell)) for cell in header]
-    for name, count in Counter(filter(None, names)).items():
-        if count > 1 and (name in expected or not expected):
-            raise TableError.at(place, f"there are {count} columns named '{name}'. Rename or remove one.", number)
-    kept = {name: names.index(name) for name in names if name}
-    body = [(number, fitted(cells, len(header), place, number)) for number, cells in body if cells != header]
-    frame = pd.DataFrame(
-        {name: [_unguarded(cells[at]) for _, cells in body] for name, at in kept.items()},
-        index=[number for number, _ in body],
-        dtype=str,
-    )
-    frame = frame[(frame != "").any(axis=1)]
-    frame.attrs = {"written": {name: _unguarded(header[at]) for name, at in kept.items()}, "delimiter": delimiter}
+    written: dict[str, str] = {}
+    body = [(row, fitted(cells, len(header), place, row)) for row, cells in body if cells != header]
+    body = [(row, cells) for row, cells in body if any(compress(cells, header))]
+    columns = {}
+    for at, cell in enumerate(map(_unguarded, header)):
+        if (name := normalise_name(cell)) in columns:
+            if name in expected or not expected:
+                raise TableError.at(place, f"two columns are named '{name}'. Rename or remove one.", number)
+            name, cell = f"{name}_(column_{at + 1})", f"{cell} (column {at + 1})"
+        if name:
+            written[name], columns[name] = cell, [_unguarded(cells[at]) for _, cells in body]
+        if name in expected and all(map(_WHOLE_WITH_POINT.fullmatch, filter(None, columns[name]))):
+            columns[name] = [cell[:-2] for cell in columns[name]]  # ids that went through a column of floats
+    frame = pd.DataFrame(columns, index=[row for row, _ in body], dtype=str)
+    frame.attrs = {"written": written, "decimal_comma": uses_decimal_commas(body, delimiter)}
     return frame
 
 
+def uses_decimal_commas(rows: list[Row], delimiter: str) -> bool:
+    """Spreadsheets separate with semicolons where the comma is the decimal mark."""
+    return delimiter == ";" and any(_DECIMAL_COMMA.fullmatch(cell) for _, cells in rows for cell in cells)
+
+
 def table_rows(content: bytes, place: str, expected: Collection[str] = ()) -> tuple[list[Row], str]:
-    """The rows from the header on, and their delimiter, which is "" in a workbook."""
+    """The rows from the header on, less a row of totals, and their delimiter, which is "" in a workbook."""
     if content.startswith(WORKBOOK):
         filled = [rows for rows in sheets(content, place) if rows]
         rows, delimiter = max(filled, key=lambda rows: find_header(rows, expected)[1], default=[]), ""
@@ -69,7 +79,14 @@ def table_rows(content: bytes, place: str, expected: Collection[str] = ()) -> tu
         rows = text_rows(text, delimiter, place)
     if not rows:
         raise TableError.at(place, "it is empty.")
-    return rows[find_header(rows, expected)[0] :], delimiter
+    rows = rows[find_header(rows, expected)[0] :]
+    while len(rows) > 2 and _is_footer(rows[-1][1]):
+        rows.pop()
+    return rows, delimiter
+
+
+def _is_footer(cells: list[str]) -> bool:
+    return bool(_FOOTER.fullmatch(cells[0])) and not any(map(str.isalpha, "".join(cells[1:])))
 
 
 def find_delimiter(text: str, expected: Collection[str] = ()) -> str:
@@ -83,7 +100,7 @@ def find_delimiter(text: str, expected: Collection[str] = ()) -> str:
         width = len(rows[at][1])
         return names_found, width > 1, sum(len(cells) == width for _, cells in rows[at:])
 
-    return max(DELIMITERS, key=fit)
+    return max([mark for mark in DELIMITERS if mark in text] or ",", key=fit)
 
 
 def find_header(rows: list[Row], expected: Collection[str] = ()) -> tuple[int, int]:
