@@ -87,11 +87,18 @@ def weight_files(folder: Path) -> list[Path]:
     return [folder / name for name in _weights(_model_files(folder))]
 
 
-def hub_failure(name: str) -> str | None:
-    """Why the hub cannot give this model; None if it can."""
+def download_failure(ref: ModelRef) -> str | None:
+    """Why the model could not be downloaded; None if it could. It asks, and downloads nothing."""
+    from urllib.request import Request, urlopen
+
     try:
-        _list_repository(name)
-    except Exception as error:  # the client's errors differ from release to release
+        if ref.url:
+            urlopen(Request(ref.url, method="HEAD"), timeout=_TIMEOUT_SECONDS).close()
+        elif _HUB_NAME.fullmatch(ref.name):
+            _list_repository(ref.name)
+        else:
+            return "there is no such folder or file"
+    except Exception as error:  # the hub client's errors differ from release to release
         return _cause(error)
     return None
 
@@ -207,7 +214,7 @@ def _cause(error: Exception) -> str:
     status = getattr(getattr(error, "response", None), "status_code", None)
     if status in (401, 403, 404):
         return f"the hub answers {status}, so the name is wrong or access is refused"
-    return f"the download failed ({type(error).__name__}: {str(error).strip().partition(chr(10))[0]})"
+    return f"its source cannot be reached ({type(error).__name__}: {str(error).strip().partition(chr(10))[0]})"
 
 
 def _unavailable(ref: ModelRef, cause: str) -> UserError:

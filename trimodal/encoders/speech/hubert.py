@@ -12,6 +12,7 @@ from trimodal.encoders.speech.windows import PreprocessedEncoder
 from trimodal.errors import UserError
 from trimodal.hardware import allowance
 from trimodal.media.speech.audio import RATE
+from trimodal.media.text.words import base_language
 from trimodal.records import Features
 from trimodal.store.models import Model, ModelRef, fetch
 
@@ -33,7 +34,9 @@ class Hubert(PreprocessedEncoder):
     """`bfloat16` is faster where the hardware has it, but differs between machines and can ruin the last layers."""
 
     def for_language(self, language: str | None) -> Self:
-        return self.model_copy(update={"model": self.model or _BY_LANGUAGE.get(language, MULTILINGUAL_MODEL)})
+        return self.model_copy(
+            update={"model": self.model or _BY_LANGUAGE.get(base_language(language), MULTILINGUAL_MODEL)}
+        )
 
     def models(self) -> list[ModelRef]:
         return [ModelRef(self.model or ENGLISH_MODEL)]

@@ -20,15 +20,19 @@ _PERCENTILES = np.array([0.1, 0.5, 0.9])
 class Prosody(WindowedEncoder):
     """MFCCs, pitch, loudness, voice quality, pauses, speech rate and response latency. None depends on the gain."""
 
-    features: Literal["full", "tridep"] = "full"
-    """`tridep` gives that study's 46 values, with its preprocessing and, unless `hop` is set, half-overlapping windows."""
+    features: Literal["full", "tridep", "tridep_mfcc"] = "full"
+    """`tridep` gives that study's 46 values, and `tridep_mfcc` its 40 MFCCs alone: with its preprocessing and,
+    unless `hop` is set, half-overlapping windows."""
     prompted: bool = False
     """Each recording starts as the question ends, so the silence before its first sound is the response latency."""
 
     def encode(self, tape: Tape) -> Features:
-        if self.features == "tridep":
+        if self.features != "full":
             windows = Windows.as_tridep(tape, self.window, self.hop or self.window / 2)
-            return windows.features(np.stack([*map(tridep.describe, windows.samples())]), tridep.NAMES)
+            first = 0 if self.features == "tridep" else tridep.NAMES.index("mfcc0_mean")
+            return windows.features(
+                np.stack([*map(tridep.describe, windows.samples())])[:, first:], tridep.NAMES[first:]
+            )
         windows = Windows.of(tape, self.window, self.hop)
         activity = windows.activity
         contours = Contours.of(tape, activity)

@@ -12,6 +12,7 @@ from trimodal.errors import UnusableError
 from trimodal.media.base import Producer, Request
 from trimodal.media.speech.audio import RATE, Audio, clipped_share
 from trimodal.media.speech.decoding import Blocks, Decoder, open_audio
+from trimodal.media.speech.tables import TABLE_KINDS, probe_acoustic_table, read_acoustic_table
 from trimodal.records import Source, Spans
 
 AUDIO_KINDS = frozenset({"audio", "video"})
@@ -25,9 +26,14 @@ class AudioProducer(Producer):
     """The one channel to read, counted from 1, where each speaker has their own. Default: the mean of all."""
 
     def stream(self, source: Source, request: Request) -> Iterator[Any]:
+        if source.kind in TABLE_KINDS:
+            return iter([read_acoustic_table(source)])
         return request.damaged("speech", self._decode(source))
 
     def probe(self, source: Source) -> float | None:
+        if source.kind in TABLE_KINDS:
+            probe_acoustic_table(source)
+            return None
         with open_audio(source, _begin(source)) as decoder:
             next(piece for piece in _pieces(self._mono(decoder.blocks), decoder, source.spans) if np.ptp(piece[2]))
         if source.spans is None:
