@@ -29,6 +29,10 @@ def is_han(word: str) -> bool:
     return _HAN.match(word) is not None
 
 
+def mostly_chinese(text: str) -> bool:
+    return not text.isascii() and 2 * len(_HAN.findall(text)) > len(words(text))
+
+
 def in_one_script(text: str, language: str | None) -> str:
     """Chinese in simplified characters. Japanese and Korean, which share characters with it, stay as they are."""
     if text.isascii() or base_language(language) in ("ja", "ko") or _KANA_OR_HANGUL.search(text):
