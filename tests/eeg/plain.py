@@ -1,4 +1,4 @@
-"""The same features from plain MNE, SciPy, librosa and braindecode calls. The tests and the benchmark compare with them."""
+"""The same features from plain MNE, SciPy and braindecode calls. The tests and the benchmark compare with them."""
 
 import numpy as np
 
@@ -122,18 +122,35 @@ def labram(network, microvolts, names):
         return network(batch, ch_names=names, return_features=True)["features"].mean(1).numpy()
 
 
-def figure_image(decibels, **axes):
-    """A spectrogram drawn as TRI-DEP draws it, and resized."""
-    from librosa.display import specshow
+def mel_image(samples):
+    from transformers import audio_utils
+
+    filters = audio_utils.mel_filter_bank(513, 64, 0, 8000, 16_000, norm="slaney", mel_scale="slaney")
+    taper = audio_utils.window_function(1024)
+    return _drawn(audio_utils.spectrogram(samples, taper, 1024, 512, power=2, pad_mode="constant", mel_filters=filters))
+
+
+def eeg_image(samples):
+    from scipy.signal import stft
+
+    frequencies, _, spectra = stft(samples, 250, nperseg=1024, padded=False)
+    return _drawn(np.abs(spectra) ** 2, frequencies)
+
+
+def _drawn(power, frequencies=None):
+    """Drawn as a 12 x 4 inch figure and resized, as TRI-DEP does."""
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
     from PIL import Image
 
-    figure = Figure(figsize=(12, 4))
-    plot = figure.add_axes((0, 0, 1, 1))
-    specshow(decibels, ax=plot, cmap="magma", **axes)
+    decibels = 10 * np.log10(np.maximum(power / power.max(), 1e-8))
+    canvas = FigureCanvasAgg(Figure(figsize=(12, 4)))
+    plot = canvas.figure.add_axes((0, 0, 1, 1))
+    rows = np.arange(len(power)) if frequencies is None else frequencies
+    plot.pcolormesh(np.arange(power.shape[1]), rows, decibels, cmap="magma")
+    if frequencies is not None:
+        plot.set(yscale="log", ylim=(0.5, 125))
     plot.set_axis_off()
-    canvas = FigureCanvasAgg(figure)
     canvas.draw()
     image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
     return np.asarray(image.resize((224, 224), Image.Resampling.BILINEAR))

@@ -55,6 +55,11 @@ def test_only_scalp_channels_are_read(shared):
     assert EegProducer().probe(source) == 60
 
 
+def test_channels_that_the_corpus_marks_bad_are_dead(tmp_path):
+    source = replace(write_edf(tmp_path / "a.edf", noise()), options={"bad": ["T3", "ECG"]})
+    assert [name for name, samples in samples_of(source).items() if not samples.any()] == ["T7"]
+
+
 def test_upper_case_names_archives_millivolts_and_a_faster_ecg_change_nothing(tmp_path):
     from edfio import EdfSignal
 
@@ -140,7 +145,7 @@ def test_modma_rows_are_electrodes_minus_one_and_the_reference_is_not_dead(tmp_p
     net[128] = 0
     features = encode(write_mat(tmp_path / "02010002rest 20150416 1017..mat", net[:rows]))
     alpha = {name: value for name, value in by_name(features).items() if name.endswith(".alpha")}
-    assert len(alpha) == 30
+    assert len(alpha) == 29 + (rows == 129)
     assert max(alpha, key=alpha.get) == "Fp2.alpha"
     assert np.isfinite(features.values).all()
     assert features.quality > 0.9

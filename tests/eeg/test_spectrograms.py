@@ -44,20 +44,17 @@ def test_each_live_channel_is_an_image_with_its_tone_at_the_right_height(tmp_pat
     assert 0.5 * 250 ** (np.array(heights) / 223) == pytest.approx([4, 32], rel=0.06)
 
 
-def test_a_mel_image_is_the_one_that_librosa_draws_however_the_audio_is_cut(shared, images):
-    import librosa
-
+def test_a_mel_image_is_the_one_that_matplotlib_draws_however_the_audio_is_cut(shared, images):
     (samples,) = clips(shared, 1)
     encode_speech(samples)
     encode_speech(samples / 100, chunk=333)
-    power = librosa.feature.melspectrogram(y=samples, sr=16_000, n_fft=1024, hop_length=512, n_mels=64)
-    expected = plain.figure_image(librosa.power_to_db(power, ref=np.max))
+    expected = plain.mel_image(samples)
     assert np.abs(images[0].astype(int) - expected).mean() < 3
     assert np.abs(images[0].astype(int) - images[1]).mean() < 0.01
 
 
-def test_a_click_is_too_short(images):
-    with pytest.raises(UnusableError, match="too short"):
+def test_a_click_is_refused(images):
+    with pytest.raises(UnusableError, match="under 0.08 s"):
         encode_speech(np.ones(100))
 
 

@@ -4,13 +4,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field
 
-from trimodal.encoders.base import Encoder, Sink
+from trimodal.encoders.base import Encoder
 from trimodal.encoders.eeg.base import EegEncoder
 from trimodal.encoders.eeg.windows import Windows
 from trimodal.encoders.images import embed_images
-from trimodal.errors import UnusableError
-from trimodal.media.speech.audio import RATE, Audio
-from trimodal.media.speech.producer import AUDIO_KINDS
+from trimodal.encoders.speech.activity import Activity
+from trimodal.encoders.speech.spectra import decibels, hann, mel_filters, power_spectra
+from trimodal.encoders.speech.tape import Tape
+from trimodal.encoders.speech.windows import AudioEncoder
 from trimodal.records import Features
 from trimodal.store.models import ModelRef
 
@@ -41,57 +42,24 @@ class EegSpectrogram(_Pictured, EegEncoder):
         return windows.samples
 
     def assemble(self, values: np.ndarray, times: np.ndarray, channels: tuple[str, ...], quality: float) -> Features:
-        rows = np.geomspace(self.band[0], self.rate / 2, _SIDE) * _FFT / self.rate
-        signals = (values[:, channel].ravel() for channel in range(len(channels)))
-        powers = (_frame_power(np.pad(signal, _FFT // 2)) for signal in signals if signal.any())
-        images = np.stack([picture(power[:, rows.round().astype(int)]) for power in powers])
-        return Features(embed_images(ModelRef(self.model), images), quality=quality)
+        bins = np.round(np.geomspace(self.band[0], self.rate / 2, _SIDE) * _FFT / self.rate).astype(int)
+        images = []
+        for channel in np.flatnonzero(values.any(axis=(0, 2))):
+            frames = sliding_window_view(np.pad(values[:, channel].ravel(), _FFT // 2), _FFT)[::_HOP]
+            images.append(picture(power_spectra(frames, hann(_FFT))[:, bins]))
+        whole = np.tile([times[0, 0], times[-1, 1]], (len(images), 1))
+        return Features(embed_images(ModelRef(self.model), np.stack(images)), whole, quality=quality)
 
 
-class SpeechSpectrogram(_Pictured):
+class SpeechSpectrogram(_Pictured, AudioEncoder):
     """One image of the whole item's mel spectrogram."""
 
-    modality = "speech"
-    kinds = AUDIO_KINDS
-
-    def open(self) -> Sink:
-        return _MelSink(ModelRef(self.model))
-
-
-class _MelSink(Sink):
-    """Joins the participant's spans end to end, and keeps only their mel frames."""
-
-    def __init__(self, model: ModelRef) -> None:
-        from librosa.filters import mel
-
-        self._model = model
-        self._filters = mel(sr=RATE, n_fft=_FFT, n_mels=_MEL_BANDS).T
-        self._pending = np.zeros(_FFT // 2, np.float32)
-        self._frames: list[np.ndarray] = []
-        self._times: list[float] = []
-
-    def push(self, chunk: Audio) -> None:
-        self._times += [chunk.start, chunk.end]
-        self._add(chunk.samples)
-
-    def finish(self) -> Features:
-        self._add(np.zeros(_FFT // 2, np.float32))
-        power = np.concatenate(self._frames)
-        if len(power) < 3:
-            raise UnusableError(f"it is too short: a spectrogram needs {_FFT / RATE:g} s")
-        return Features(embed_images(self._model, picture(power)[None]))
-
-    def _add(self, samples: np.ndarray) -> None:
-        self._pending = np.concatenate([self._pending, samples])
-        if len(self._pending) >= _FFT:
-            self._frames.append(_frame_power(self._pending) @ self._filters)
-            self._pending = self._pending[len(self._frames[-1]) * _HOP :]
-
-
-def _frame_power(samples: np.ndarray) -> np.ndarray:
-    """Frames x frequencies."""
-    taper = np.hanning(_FFT + 1)[:-1].astype(np.float32)
-    return np.abs(np.fft.rfft(sliding_window_view(samples, _FFT)[::_HOP] * taper)) ** 2
+    def encode(self, tape: Tape) -> Features:
+        quality = Activity.of(tape).quality
+        blocks = tape.frames(_FFT, _HOP, -_FFT // 2, tape.length // _HOP + 1)
+        mel = np.concatenate([power_spectra(frames, hann(_FFT)) @ mel_filters(_FFT, _MEL_BANDS) for frames in blocks])
+        values = embed_images(ModelRef(self.model), picture(mel)[None])
+        return Features(values, tape.clock(np.array([[0, tape.length]])), quality=quality)
 
 
 def picture(power: np.ndarray) -> np.ndarray:
@@ -99,6 +67,6 @@ def picture(power: np.ndarray) -> np.ndarray:
     from matplotlib import colormaps
     from PIL import Image
 
-    decibels = 10 * np.log10(np.maximum(power / power.max(), 10 ** (-_RANGE_DECIBELS / 10)), dtype=np.float32)
-    shades = Image.fromarray(1 - decibels.T[::-1] / decibels.min()).resize((_SIDE, _SIDE), Image.Resampling.BOX)
+    levels = decibels(power / power.max(), 10 ** (-_RANGE_DECIBELS / 10))
+    shades = Image.fromarray(1 - levels.T[::-1] / levels.min()).resize((_SIDE, _SIDE), Image.Resampling.BOX)
     return colormaps["magma"](np.asarray(shades), bytes=True)[..., :3]

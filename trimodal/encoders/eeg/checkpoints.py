@@ -4,6 +4,7 @@ import argparse
 import inspect
 import json
 import re
+import warnings
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
@@ -11,13 +12,19 @@ from typing import Any
 
 import numpy as np
 import torch
-from braindecode import models
 from safetensors.torch import load_file
 
 from trimodal.errors import UserError
+from trimodal.media.eeg.names import is_bipolar
 from trimodal.store.models import Model
 
-PATCH = 200
+with warnings.catch_warnings(action="ignore"):  # its other models warn of MNE's deprecations
+    from braindecode import models
+
+LABRAM_SITES = frozenset(name for name in models.labram.LABRAM_CHANNEL_ORDER if not is_bipolar(name))
+"""Without its bipolar names, whose positions differ from those in the authors' list."""
+
+_PATCH = 200
 
 Weights = dict[str, torch.Tensor]
 
@@ -69,7 +76,7 @@ def load_labram(model: Model, device: str, patches: int) -> Any:
                 )
             weights["temporal_embedding"] = times[:, : patches + 1]
         fine_tuned = {"use_mean_pooling": "fc_norm.weight" in weights, "qkv_bias": "blocks.0.attn.q_bias" in weights}
-        shape = {"n_times": patches * PATCH, "n_chans": 1, "n_outputs": 0}
+        shape = {"n_times": patches * _PATCH, "n_chans": 1, "n_outputs": 0}
         return _filled(models.Labram(**fine_tuned | settings | shape), weights)
 
     return _load(model.path, models.Labram, build).to(device)

@@ -11,7 +11,7 @@ from trimodal.encoders.eeg.montage import ChannelSet, Reference
 from trimodal.encoders.eeg.windows import Windows
 from trimodal.errors import UnusableError
 from trimodal.hardware import torch_device
-from trimodal.media.eeg.names import OLD_NAMES, is_bipolar
+from trimodal.media.eeg.names import OLD_NAMES
 from trimodal.store.models import ModelRef, fetch
 from trimodal.watchdog import heartbeat
 
@@ -88,14 +88,12 @@ class Labram(_Foundation):
     """The pass band in hertz."""
 
     def encode(self, windows: Windows) -> np.ndarray:
-        from braindecode.models.labram import LABRAM_CHANNEL_ORDER
-
-        from trimodal.encoders.eeg.checkpoints import load_labram
+        from trimodal.encoders.eeg.checkpoints import LABRAM_SITES, load_labram
 
         network = load_labram(fetch(ModelRef(self.model)), torch_device(), self.window_seconds)
         # It has separate positions for T3 and T7, and so on. Every file gets the older names, as TRI-DEP gives them.
         names = np.array([OLD_NAMES.get(name, name).upper() for name in windows.names])
-        known = np.array([name in LABRAM_CHANNEL_ORDER and not is_bipolar(name) for name in names])
+        known = np.array([name in LABRAM_SITES for name in names])
         if not known.any():
             raise UnusableError("none of its channels is at a 10-20 site; name them with the setting media.eeg.rename")
         values = np.full((len(windows.usable), network.embed_dim), np.nan)

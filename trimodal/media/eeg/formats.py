@@ -1,9 +1,9 @@
 """Opening each kind of EEG file, without yet looking at the signal."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from trimodal.records import Source
 
 _MODMA_RATE = 250.0
 _MOST_VALUES_HELD = 2**28
+_READ_WHOLE_UP_TO = 2**22
 _BRAINVISION_PARTS = (".eeg", ".vmrk")
 _EDF_SIGNATURES = {".edf": b"0", ".bdf": b"\xffBIOSEMI"}
 
@@ -27,7 +28,7 @@ class Recording:
     rate: float
     length: int
     read: Callable[[int, int], np.ndarray]
-    """A fresh float64 array of channels x time, from a first sample up to a last one."""
+    """Channels x time as float64, from a first sample up to a last one."""
     hydrocel: bool
     calibrated: bool = True
     """Whether `read` gives microvolts."""
@@ -45,7 +46,7 @@ def open_recording(source: Source, rename: Mapping[str, str]) -> Iterator[Record
         yield _modma3(source, rename)
     else:
         with local_path(source) as path:
-            yield _through_mne(path, header, rename)
+            yield _through_mne(path, header, rename, source.options.get("bad", ()))
 
 
 @contextmanager
@@ -63,7 +64,7 @@ def _reading(what: str) -> Iterator[None]:
         raise UnusableError(f"it is not a readable {what}; it may be cut short or of another format: {cause}") from None
 
 
-def _through_mne(path: Path, header: bytes, rename: Mapping[str, str]) -> Recording:
+def _through_mne(path: Path, header: bytes, rename: Mapping[str, str], bad: Sequence[str]) -> Recording:
     suffix = path.suffix.lower()
     if suffix in _BRAINVISION_PARTS and any(path.with_suffix(other).exists() for other in (".vhdr", ".VHDR")):
         raise UnusableError("it is only a part of a BrainVision recording; give the .vhdr file beside it")
@@ -76,18 +77,24 @@ def _through_mne(path: Path, header: bytes, rename: Mapping[str, str]) -> Record
         scalp = {name: labels[row] for name, row in scalp_rows(labels, rename).items()}
         if suffix in _EDF_SIGNATURES:
             _check_complete(header, raw.n_times / raw.info["sfreq"])
-            if len(scalp) < len(raw.ch_names):  # MNE would resample the EEG to the rate of a faster ECG or microphone
+            if _has_mixed_rates(path, header):  # MNE would resample the EEG to the rate of a faster ECG or microphone
                 raw = _open_raw(path, exclude=[label for label in raw.ch_names if label not in scalp.values()])
     picks = np.array([raw.ch_names.index(label) for label in scalp.values()])
-    marked_bad = [label in raw.info["bads"] for label in scalp.values()]
+    marked_bad = [label in (*raw.info["bads"], *bad) for label in scalp.values()]
+
+    length = int(raw.n_times)
 
     def read(start: int, stop: int) -> np.ndarray:
         with _reading(what):
-            volts = raw.get_data(picks, start, stop, verbose="error")
+            volts = raw.get_data(picks, start, stop)
         volts[marked_bad] = 0
         return np.multiply(volts, 1e6, out=volts)
 
-    return Recording(tuple(scalp), float(raw.info["sfreq"]), int(raw.n_times), read, is_hydrocel(labels))
+    recording = Recording(tuple(scalp), float(raw.info["sfreq"]), length, read, is_hydrocel(labels))
+    if 0 < len(scalp) * length <= _READ_WHOLE_UP_TO:  # each call to MNE costs as much as a minute of signal
+        whole = read(0, length)
+        return replace(recording, read=lambda start, stop: whole[:, start:stop])
+    return recording
 
 
 def _open_raw(path: Path, **options: Any) -> Any:
@@ -97,6 +104,15 @@ def _open_raw(path: Path, **options: Any) -> Any:
     if suffix in _EDF_SIGNATURES:  # annotations go unused, and Latin-1 never fails on them
         options |= {"encoding": "latin1", "exclude_after_unique": True}
     return (mne.io.read_raw_egi if suffix == ".raw" else mne.io.read_raw)(path, verbose="error", **options)
+
+
+def _has_mixed_rates(path: Path, header: bytes) -> bool:
+    """Whether the signals of an EDF or BDF file, annotations aside, differ in their samples per record."""
+    count = int(header[252:256].split(b"\0")[0])
+    with path.open("rb") as stream:
+        fields = stream.read(256 * (count + 1))[256:]
+    signals = [signal for signal in range(count) if b"Annotations" not in fields[16 * signal :][:16]]
+    return len({fields[216 * count + 8 * signal :][:8].strip() for signal in signals}) > 1
 
 
 def _check_complete(header: bytes, seconds: float) -> None:

@@ -47,7 +47,7 @@ class EegProducer(Producer):
     def _scalp(self, recording: Recording, spans: Spans | None) -> "_Scalp":
         _check_size(recording)
         gain = None if self.gain == "unknown" or (self.gain == 1 and not recording.calibrated) else self.gain
-        scalp = _Scalp(recording, _sample_ranges(recording, spans), gain, recording.hydrocel)
+        scalp = _Scalp(recording, _sample_ranges(recording, spans), gain)
         scalp.check_signal()
         return scalp
 
@@ -57,8 +57,8 @@ class _Scalp:
     recording: Recording
     ranges: list[tuple[int, int]]
     gain: float | None
-    vertex_reference: bool
-    """HydroCel nets record against Cz, and store it as zeros or not at all."""
+    reference: str | None = None
+    """HydroCel nets record against Cz, and store it as zeros."""
 
     @property
     def seconds(self) -> float:
@@ -76,7 +76,7 @@ class _Scalp:
         return samples if self.gain in (None, 1) else samples * self.gain
 
     def check_signal(self) -> None:
-        """Look at seconds spread from the start to the end, for a flat signal or a wrong unit."""
+        """Look at seconds spread over the recording for a flat signal, a wrong unit and a stored reference."""
         rate, size = self.recording.rate, int(self.recording.rate)
         starts = np.concatenate([np.arange(start, stop - size + 1, size) for start, stop in self.ranges])
         if not len(starts):
@@ -88,19 +88,16 @@ class _Scalp:
             raise UnusableError("it is flat: every scalp channel is constant")
         if self.gain is not None:
             _check_amplitude(_amplitude(excerpts[live], rate), self.gain)
-        if "Cz" in self.recording.names:  # a net that was referenced again has a true signal there
-            self.vertex_reference &= not excerpts[:, self.recording.names.index("Cz")].any()
+        flat = np.array(self.recording.names)[~live.any(axis=0)]
+        self.reference = "Cz" if self.recording.hydrocel and "Cz" in flat else None
 
     def chunks(self) -> Iterator[EegChunk]:
-        reference = "Cz" if self.vertex_reference else None
-        names = tuple(sorted({*self.recording.names, "Cz"} if reference else self.recording.names))
-        step = max(1, _CHUNK_VALUES // len(self.recording.names))
+        names, rate = self.recording.names, self.recording.rate
+        step = _CHUNK_VALUES // len(names)
         for start, stop in self.ranges:
             for first in range(start, stop, step):
                 samples = self.read(first, min(first + step, stop))
-                if len(names) > len(self.recording.names):
-                    samples = np.insert(samples, names.index("Cz"), 0, axis=0)
-                yield EegChunk(samples, self.recording.rate, first, names, self.gain is not None, reference)
+                yield EegChunk(samples, rate, first, names, self.gain is not None, self.reference)
 
 
 def _check_size(recording: Recording) -> None:

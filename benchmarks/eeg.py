@@ -1,0 +1,142 @@
+"""EEG encoders beside plain MNE, SciPy, braindecode and transformers scripts, in one process with imports done.
+
+Large inputs are synthetic. CBraMod and LaBraM have their published size and random weights.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import mne
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks import harness
+from tests.eeg import plain
+from tests.eeg.checkpoints import save_cbramod, save_labram
+from tests.eeg.signals import SITES, centred_cosines, noise, write_edf, write_mat
+from trimodal.encoders import ENCODERS
+from trimodal.hardware import Allowance, allowing
+from trimodal.media.base import Request
+from trimodal.media.eeg.producer import EegProducer
+from trimodal.records import Source
+
+_EEGMAT = [Source("eeg", path) for path in sorted((harness.DATA / "eegmat").glob("*.edf"))]
+_LABELS = [f"EEG {site}" for site in SITES]
+
+
+def _ours(source: Source, *kinds: str, **settings: object) -> np.ndarray:
+    sinks = [ENCODERS.build(kind, settings).open() for kind in kinds]
+    for chunk in EegProducer().stream(source, Request()):
+        for sink in sinks:
+            sink.push(chunk)
+    return np.concatenate([sink.finish().pooled() for sink in sinks])
+
+
+def _raw(source: Source, labels: Sequence[str] = tuple(_LABELS)) -> mne.io.BaseRaw:
+    return mne.io.read_raw(source.path, verbose="error").pick(labels)
+
+
+def _compare(case: str, sources: Sequence[Source], theirs: Callable, ours: Callable, repeats: int = 1) -> None:
+    """After a first call of each, which imports and loads."""
+    theirs(sources[0]), ours(sources[0])
+    plain_seconds, expected = harness.timed(lambda: np.array([theirs(source) for source in sources]), repeats)
+    our_seconds, found = harness.timed(lambda: np.array([ours(source) for source in sources]), repeats)
+    agreement = f"error {np.linalg.norm(found - expected) / np.linalg.norm(expected):.2%}"
+    if len(sources) > 2:
+        agreement += f", centred cosine at least {centred_cosines(found, expected).min():.4f}"
+    harness.show(case, plain_seconds, our_seconds, agreement)
+
+
+def _spectral(raw: mne.io.BaseRaw) -> np.ndarray:
+    windows, rate = plain.referenced_windows(raw, "average"), raw.info["sfreq"]
+    return np.r_[plain.bandpower(windows, rate).mean(axis=0), plain.covariance(windows, rate).mean(axis=0)]
+
+
+def spectral_small() -> None:
+    with threadpool_limits(1):
+        _compare(
+            "bandpower and covariance, 72 one-minute recordings",
+            _EEGMAT,
+            lambda source: _spectral(_raw(source)),
+            lambda source: _ours(source, "bandpower", "covariance", channels="10-20"),
+            repeats=2,
+        )
+
+
+def spectral_large() -> None:
+    sites = [f"E{number}" for number in plain.TRIDEP_29]
+    with harness.scratch() as folder, threadpool_limits(1):
+        signal = np.tile(noise(128, seconds=60).astype(np.float32), 60)
+        _compare(
+            "bandpower and covariance, an hour of 128 channels",
+            [write_edf(folder / "hour.edf", signal, [f"E{number}" for number in range(1, 129)])],
+            lambda source: _spectral(_raw(source, sites)),
+            lambda source: _ours(source, "bandpower", "covariance", channels="tridep-29", reference="average"),
+        )
+
+
+def statistics() -> None:
+    from scipy.io import loadmat
+
+    settings = {"channels": "tridep-29", "reference": "average", "notch": [], "max_windows": 30}
+    with harness.scratch() as folder, threadpool_limits(1):
+        for seconds in (30, 305):
+            _compare(
+                f"eeg_statistics, a MODMA-like file of {seconds} s",
+                [write_mat(folder / "rest.mat", noise(129, seconds))],
+                lambda source: plain.tridep_statistics(loadmat(source.path)["a02010002rest_2015"]).mean(axis=0),
+                lambda source: _ours(source, "eeg_statistics", **settings),
+                repeats=2,
+            )
+
+
+def _network(kind: str, folder: Path, theirs: Callable) -> None:
+    long = write_edf(folder / "long.edf", noise(seconds=300), _LABELS)
+    with allowing(Allowance(threads=os.cpu_count() or 1, device="cpu")):
+        for case, sources in (("6 one-minute recordings", _EEGMAT[:6]), ("a five-minute recording", [long])):
+            _compare(f"{kind}, {case}", sources, theirs, lambda source: _ours(source, kind, model=str(folder / kind)))
+
+
+def cbramod() -> None:
+    with harness.scratch() as folder:
+        network = save_cbramod(folder / "cbramod", layers=12)
+        _network("cbramod", folder, lambda s: plain.cbramod(network, plain.filtered(_raw(s), 200, 0.3, 75)).mean(0))
+
+
+def labram() -> None:
+    with harness.scratch() as folder:
+        network = plain.labram_for_five_seconds(save_labram(folder / "labram", layers=12))
+        _network(
+            "labram", folder, lambda s: plain.labram(network, plain.filtered(_raw(s), 200, 0.1, 75), SITES).mean(0)
+        )
+
+
+def spectrograms() -> None:
+    import torch
+    from transformers import AutoImageProcessor, AutoModel
+
+    from trimodal.store.models import fetch
+
+    folder = fetch(ENCODERS.build("eeg_spectrogram", {}).models()[0]).path
+    processor, network = AutoImageProcessor.from_pretrained(folder), AutoModel.from_pretrained(folder)
+    sites = SITES[:6]
+
+    def theirs(source: Source) -> np.ndarray:
+        raw = _raw(source, _LABELS[:6]).load_data(verbose="error").resample(250, npad=100, verbose="error")
+        raw.filter(0.5, 50, method="iir", verbose="error").notch_filter([50, 60], verbose="error")
+        images = [plain.eeg_image(signal) for signal in raw.get_data(units="uV")]
+        with torch.no_grad():
+            return network(**processor(images, return_tensors="pt")).last_hidden_state[:, 0].mean(0).numpy()
+
+    with allowing(Allowance(threads=os.cpu_count() or 1, device="cpu")):
+        _compare(
+            "eeg_spectrogram with ViT-B/16, 3 recordings of 6 channels",
+            _EEGMAT[:3],
+            theirs,
+            lambda source: _ours(source, "eeg_spectrogram", channels=sites),
+        )
+
+
+if __name__ == "__main__":
+    harness.main(spectral_small, spectral_large, statistics, cbramod, labram, spectrograms)
