@@ -33,7 +33,7 @@ def write_cohort(folder: str | Path, people: int = 120, seed: int = 0) -> Path:
         raise UserError(f"A synthetic cohort has {_FEWEST} to {_MOST} people, not {people}.")
     folder = Path(folder)
     earlier = _earlier_files(folder)
-    files = dict(_files(people, np.random.default_rng(seed)))
+    files = dict(_files(people, np.random.default_rng([seed, people])))
     for name in files:
         if (folder / name).exists() and name not in earlier:
             raise UserError(

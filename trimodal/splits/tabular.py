@@ -12,7 +12,7 @@ from trimodal.tables import is_blank, read_table
 
 _KEY_COLUMN = "recording_checksum"
 _PERSON_COLUMNS = ("participant", "participant_id", "subject", "subject_id", _KEY_COLUMN)
-_SIDE_COLUMNS = ("role", "partition", "split")
+_SIDE_COLUMNS = ("role", "partition", "split", "subset", "set")
 _SIDES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("dev", "devel", "development", "val", "valid", "validation"), "dev"),
