@@ -125,7 +125,7 @@ def test_unknown_language_is_a_mistake_of_the_user(producer, sorrow):
 
 def test_transcript_is_cached_and_follows_the_audios_damage(tiny, sorrow, tmp_path, monkeypatch):
     producer, shelf = TextProducer(transcriber={"model": "tiny"}), Shelf(tmp_path)
-    noise = DAMAGES.build("speech_noise", {"strength": 1})
+    noise = DAMAGES.build("audio_noise", {"strength": 1})
     clean = hear(producer, sorrow, shelf=shelf)
     noisy = producer.transcribe(sorrow, Request(language="en", shelf=shelf, damage=noise))
     assert edit_distance(SORROW.split(), said(noisy)) > edit_distance(SORROW.split(), said(clean))

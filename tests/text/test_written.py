@@ -7,7 +7,7 @@ from trimodal.errors import UnusableError
 from trimodal.media.base import Request
 from trimodal.media.damages import DAMAGES
 from trimodal.media.text.producer import TextProducer
-from trimodal.media.text.words import words
+from trimodal.media.text.words import WORD, words
 from trimodal.records import Source
 
 NUMBERED = " ".join(f"w{number}" for number in range(2000))
@@ -60,6 +60,12 @@ def test_chinese_gets_one_script_and_japanese_keeps_its_own():
     assert read("我覺得很難過") == read("我觉得很难过") == "我觉得很难过"
     assert read("東京は難しい") == "東京は難しい"
     assert read("東京", language="ja") == "東京"
+
+
+def test_fast_path_for_ascii_finds_the_same_words():
+    rng = np.random.default_rng(0)
+    for text in ("".join(rng.choice(list("aB1'' _-.\t"), 12)) for _ in range(2000)):
+        assert words(text) == WORD.findall(text.lower())
 
 
 def test_words_of_several_scripts():

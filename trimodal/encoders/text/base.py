@@ -1,5 +1,6 @@
 """What all encoders of text share."""
 
+import math
 from collections.abc import Sequence
 from typing import ClassVar, Literal
 
@@ -23,10 +24,9 @@ class TextEncoder(Encoder):
 
 def confidence(turns: Sequence[Turn]) -> float:
     """The recogniser's mean confidence, each turn weighted by its length."""
-    return float(np.average([turn.confidence for turn in turns], weights=[len(turn.text) for turn in turns]))
+    return sum(turn.confidence * len(turn.text) for turn in turns) / sum(len(turn.text) for turn in turns)
 
 
 def extent(turns: Sequence[Turn]) -> np.ndarray | None:
     """The times of one segment that covers all the turns."""
-    times = np.array([[turns[0].start, max(turn.end for turn in turns)]])
-    return None if np.isnan(times).any() else times
+    return None if math.isnan(turns[0].start) else np.array([[turns[0].start, max(turn.end for turn in turns)]])

@@ -36,7 +36,7 @@ class Bert(TextEncoder):
     model: str | None = None
     """A hub name or a folder. Default: MacBERT for Chinese, MPNet for English, else a multilingual MiniLM."""
     pooling: Literal["auto", "mean", "cls"] = "auto"
-    """Of the last layer. `auto` is a sentence model's own pooling, and otherwise `mean`. XLNet's `cls` token is last."""
+    """Of the last layer. `auto` is a sentence model's own pooling, or else `mean`. XLNet's `cls` token is last."""
     chunk_tokens: int | None = Field(None, ge=8)
     """The most tokens in a chunk. Default: the length that the model was made for, up to 512."""
     precision: Precision = "float32"

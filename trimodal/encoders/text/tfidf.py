@@ -1,5 +1,7 @@
 """Hashed n-gram counts. The head weights them, on training people only."""
 
+from functools import cache
+from itertools import chain
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -30,12 +32,18 @@ class Tfidf(TextEncoder):
 
     def _count(self, turns: list[Turn]) -> Features:
         spoken = [words(turn.text) for turn in turns]
-        turn_of = np.repeat(np.arange(len(turns)), [len(said) for said in spoken])
-        singles = np.array([xxh3_64_intdigest(word.encode()) for said in spoken for word in said], dtype=np.uint64)
+        singles = np.fromiter(map(xxh3_64_intdigest, map(str.encode, chain.from_iterable(spoken))), np.uint64)
+        turn_of = np.arange(len(turns)).repeat([len(said) for said in spoken])
         found, running = [singles], singles
         for extra in range(1, self.longest):
             running = running[:-1] * _MIX + singles[extra:]
             found.append(running[turn_of[:-extra] == turn_of[extra:]])
-        buckets, counts = np.unique((np.concatenate(found) >> 32) % self.buckets, return_counts=True)
-        names = tuple(map(str, buckets.tolist()))
+        hashed = (np.concatenate(found) >> 32).astype(np.uint32) % self.buckets
+        buckets, counts = np.unique(hashed, return_counts=True)
+        names = tuple(_names(self.buckets)[buckets])
         return Features(counts[None].astype(np.float32), extent(turns), names, confidence(turns))
+
+
+@cache
+def _names(buckets: int) -> np.ndarray:
+    return np.array(list(map(str, range(buckets))), dtype=object)

@@ -15,8 +15,8 @@ from trimodal.media.speech.producer import AudioProducer
 from trimodal.media.text import SPOKEN
 from trimodal.media.text.corrections import recording_code, transcripts_in
 from trimodal.media.text.transcriber import Transcriber
-from trimodal.media.text.turns import EXPORT_MARK, Turn, read_turns, spoken_by, without_tags
-from trimodal.media.text.words import WORD, base_language, in_one_script
+from trimodal.media.text.turns import EXPORT_MARK, Turn, read_turns, spoken_by
+from trimodal.media.text.words import base_language, has_words, in_one_script
 from trimodal.records import Source
 from trimodal.store.models import ModelRef, fetch
 from trimodal.tables import read_text
@@ -128,8 +128,7 @@ def _tidied(turn: Turn, language: str | None) -> Turn:
 
 
 def _some(turns: Iterable[Turn], reason: str) -> list[Turn]:
-    """The turns that hold words. A bare tag, such as another tool's `[ERROR]`, is none."""
-    worded = [turn for turn in turns if WORD.search(without_tags(turn.text))]
+    worded = [turn for turn in turns if has_words(turn.text)]
     if not worded:
         raise UnusableError(reason)
     return worded
