@@ -1,35 +1,53 @@
-"""Metrics under many weightings of the sessions at once: all of them, each fold, each bootstrap draw."""
+"""Metrics of many systems under many weightings of the sessions at once: all of them, each fold, each draw."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+Measures = dict[str, np.ndarray]
+"""By name, systems x weightings; NaN where undefined."""
+
 
 @dataclass(frozen=True, eq=False)
 class Scored:
-    """One system's predictions for the labelled sessions that it did not abstain on, in one repeat."""
+    """Some systems' predictions for the labelled sessions of one repeat."""
 
     truth: np.ndarray
     """Scores, or indices of classes."""
     decided: np.ndarray
+    """Systems x sessions; NaN where a session does not count."""
     probabilities: np.ndarray | None
-    """Sessions x classes; None for a score."""
+    """Systems x sessions x classes; None for a score."""
     folds: np.ndarray
 
+    @property
+    def counted(self) -> np.ndarray:
+        return ~np.isnan(self.decided)
 
-def measure(scored: Scored, weights: np.ndarray) -> dict[str, np.ndarray]:
-    """Each metric for each row of `weights` (weightings x sessions); NaN where it is undefined."""
-    with np.errstate(invalid="ignore", divide="ignore"):
-        if scored.probabilities is None:
-            return _score_metrics(scored.truth, scored.decided, weights)
-        return _class_metrics(scored, scored.probabilities, weights)
+    def means(self, terms: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Weighted means over the counted sessions, of terms that are (..., systems, sessions)."""
+        counted = self.counted
+        return weighted_sums(np.where(counted, terms, 0), weights) / weighted_sums(counted, weights)
 
 
-def _score_metrics(truth: np.ndarray, estimate: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
-    error = estimate - truth
-    x, y = truth - truth.mean(), estimate - truth.mean()
+def weighted_sums(terms: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(..., sessions) to (..., weightings), in one matrix product."""
+    flat = terms.reshape(-1, len(weights)).astype(float, copy=False)
+    return (flat @ weights).reshape(*terms.shape[:-1], -1)
+
+
+def measure(scored: Scored, weights: np.ndarray) -> Measures:
+    """Every metric. `weights` is sessions x weightings."""
+    if scored.probabilities is None:
+        return _score_metrics(scored, weights)
+    return _class_metrics(scored, scored.probabilities, weights)
+
+
+def _score_metrics(scored: Scored, weights: np.ndarray) -> Measures:
+    error = scored.decided - scored.truth
+    x, y = np.broadcast_arrays(scored.truth - scored.truth.mean(), scored.decided - scored.truth.mean())
     terms = np.stack([np.abs(error), error**2, x, y, x * x, y * y, x * y])
-    mae, mse, mean_x, mean_y, xx, yy, xy = terms @ weights.T / weights.sum(axis=1)
+    mae, mse, mean_x, mean_y, xx, yy, xy = scored.means(terms, weights)
     var_x, var_y, covariance = xx - mean_x**2, yy - mean_y**2, xy - mean_x * mean_y
     var_x, var_y = np.where(var_x > 1e-12 * xx, var_x, 0), np.where(var_y > 1e-12 * yy, var_y, 0)
     return {
@@ -41,62 +59,82 @@ def _score_metrics(truth: np.ndarray, estimate: np.ndarray, weights: np.ndarray)
     }
 
 
-def _class_metrics(scored: Scored, probabilities: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
-    width = probabilities.shape[1]
+def confusion(scored: Scored, width: int, weights: np.ndarray) -> np.ndarray:
+    """True class x decided class x systems x weightings."""
+    cells = scored.truth * width + scored.decided == np.arange(width**2).reshape(width, width, 1, 1)
+    return weighted_sums(cells, weights)
+
+
+def _class_metrics(scored: Scored, probabilities: np.ndarray, weights: np.ndarray) -> Measures:
+    width = probabilities.shape[-1]
     classes = np.arange(width)
-    cells = (scored.truth * width + scored.decided)[:, None] == np.arange(width**2)
-    confusion = (weights @ cells).reshape(-1, width, width)
-    hits, actual, called = np.einsum("wcc->wc", confusion), confusion.sum(axis=2), confusion.sum(axis=1)
-    total, is_class = actual.sum(axis=1), scored.truth[:, None] == classes
+    cells = confusion(scored, width, weights)
+    hits, actual, called = cells[classes, classes], cells.sum(axis=1), cells.sum(axis=0)
+    total, is_class = actual.sum(axis=0), scored.truth[:, None] == classes
     f1, recall = 2 * hits / (actual + called), hits / actual
     ranked = classes[1:] if width == 2 else classes
-    aucs = np.stack(
-        [within_fold_auc(is_class[:, c], probabilities[:, c], scored.folds, weights) for c in ranked], axis=1
-    )
+    scores = np.where(scored.counted[..., None], probabilities, np.nan)
+    aucs = np.stack([within_fold_auc(is_class[:, c], scores[..., c], scored.folds, weights) for c in ranked])
     metrics = {
-        "macro_f1": _mean_of_defined(f1),
-        "auc": _mean_of_defined(aucs),
-        "accuracy": hits.sum(axis=1) / total,
-        "balanced_accuracy": _mean_of_defined(recall),
-        "brier": weights @ ((probabilities - is_class) ** 2)[:, ranked].sum(axis=1) / total,
+        "macro_f1": mean_of_defined(f1),
+        "auc": mean_of_defined(aucs),
+        "accuracy": hits.sum(axis=0) / total,
+        "balanced_accuracy": mean_of_defined(recall),
+        "brier": scored.means(((probabilities - is_class) ** 2)[..., ranked].sum(axis=-1), weights),
     }
     if width == 2:
         return metrics | {
-            "sensitivity": recall[:, 1],
-            "specificity": recall[:, 0],
-            "precision": hits[:, 1] / called[:, 1],
-            "f1_positive": f1[:, 1],
-            "f1_negative": f1[:, 0],
+            "sensitivity": recall[1],
+            "specificity": recall[0],
+            "precision": hits[1] / called[1],
+            "f1_positive": f1[1],
+            "f1_negative": f1[0],
         }
     distance = np.abs(classes[:, None] - classes)
-    by_chance = np.einsum("wa,wc,ac->w", actual, called, distance**2) / total
+    by_chance = np.einsum("asw,csw,ac->sw", actual, called, distance**2) / total
     return metrics | {
-        "mae": (confusion * distance).sum(axis=(1, 2)) / total,
-        "quadratic_kappa": 1 - (confusion * distance**2).sum(axis=(1, 2)) / by_chance,
+        "mae": np.tensordot(distance, cells) / total,
+        "quadratic_kappa": 1 - np.tensordot(distance**2, cells) / by_chance,
     }
 
 
 def within_fold_auc(positive: np.ndarray, scores: np.ndarray, folds: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The share of positive-negative pairs of one fold that are ranked rightly, a tie counting half.
 
-    Pairs from different folds were scored by different models, and comparing them biases the AUC downward.
+    Pairs from different folds were scored by different models, and comparing them biases the AUC downward. `scores`
+    is systems x sessions, NaN where a session does not count.
     """
-    levels = np.unique(scores, return_inverse=True)[1]
-    fold_starts = folds.astype(np.int64) * len(scores)
-    keys = fold_starts + levels
-    negatives = np.flatnonzero(~positive)
-    negatives = negatives[np.argsort(keys[negatives])]
-    below = np.zeros((len(negatives) + 1, len(weights)))
-    np.cumsum(weights.T[negatives], axis=0, out=below[1:])
-
-    def weight_below(limits: np.ndarray) -> np.ndarray:
-        return below[np.searchsorted(keys[negatives], limits[positive])]
-
-    before, own = weight_below(fold_starts), weights.T[positive]
-    beaten = (weight_below(keys) + weight_below(keys + 1)) / 2 - before
-    return (own * beaten).sum(axis=0) / (own * (weight_below(fold_starts + len(scores)) - before)).sum(axis=0)
+    right, pairs = np.zeros((2, len(scores), weights.shape[1]))
+    for fold in np.intersect1d(folds[positive], folds[~positive]):
+        above, below = (np.flatnonzero((folds == fold) & side) for side in (positive, ~positive))
+        high, low, high_weights, low_weights = scores[:, above], scores[:, below], weights[above], weights[below]
+        pairs += weighted_sums(~np.isnan(high), high_weights) * weighted_sums(~np.isnan(low), low_weights)
+        count = _count_by_pairs if len(below) <= 100 else _count_by_sorting
+        right += count(high, low, high_weights, low_weights)
+    return right / pairs
 
 
-def _mean_of_defined(values: np.ndarray) -> np.ndarray:
+def _count_by_pairs(high: np.ndarray, low: np.ndarray, high_weights: np.ndarray, low_weights: np.ndarray) -> np.ndarray:
+    beats = np.nan_to_num((np.sign(high[:, :, None] - low[:, None]) + 1) / 2, copy=False)
+    return np.einsum("shw,hw->sw", weighted_sums(beats, low_weights), high_weights)
+
+
+def _count_by_sorting(
+    high: np.ndarray, low: np.ndarray, high_weights: np.ndarray, low_weights: np.ndarray
+) -> np.ndarray:
+    right = np.zeros((len(high), high_weights.shape[1]))
+    below = np.zeros((len(low_weights) + 1, high_weights.shape[1]), dtype=np.float32)  # exact: weights are counts
+    high_weights, low_weights = high_weights.astype(np.float32), low_weights.astype(np.float32)
+    for system, (highs, lows) in enumerate(zip(high, low, strict=True)):
+        order = np.argsort(lows)
+        np.cumsum(low_weights[order], axis=0, out=below[1:])
+        first, last = (np.searchsorted(lows[order], highs, side) * ~np.isnan(highs) for side in ("left", "right"))
+        beaten = below[first] if np.array_equal(first, last) else (below[first] + below[last]) / 2
+        right[system] = (beaten * high_weights).sum(axis=0, dtype=float)
+    return right
+
+
+def mean_of_defined(values: np.ndarray, axis: int = 0) -> np.ndarray:
     defined = ~np.isnan(values)
-    return np.where(defined, values, 0).sum(axis=1) / defined.sum(axis=1)
+    with np.errstate(invalid="ignore"):
+        return np.where(defined, values, 0).sum(axis=axis) / defined.sum(axis=axis)

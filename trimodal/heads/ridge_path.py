@@ -39,20 +39,32 @@ class RidgePath:
         Penalties are averaged, weighted by how well each predicts the people left out. A score is a prediction less
         the mean of those who were left in, which on its own would run against the truth.
         """
-        rows = len(truth)
         centred = truth - truth.mean(axis=0)
         loadings = self.vectors.T @ centred
-        residuals = centred - self.vectors @ (self._shrinkage[..., None] * loadings)
-        errors, others_mean = np.empty_like(residuals), np.empty_like(centred)
-        for members, inflation in self._people:
-            errors[:, members] = inflation @ residuals[:, members]
-            others_mean[members] = -centred[members].sum(axis=1, keepdims=True) / (rows - members.shape[1])
+        errors, others_mean = self._errors(centred, loadings), np.empty_like(centred)
+        for members, _ in self._people:
+            others_mean[members] = -centred[members].sum(axis=1, keepdims=True) / (len(truth) - members.shape[1])
         people = sum(len(members) for members, _ in self._people)
         evidence = LOG_PRIOR - people / 2 * np.log((errors**2).mean(axis=1).T + 1e-300)
         weights = normalised(np.exp(evidence - evidence.max(axis=1, keepdims=True)))
         scores = centred - others_mean - np.einsum("tp,prt->rt", weights, errors)
         inverse = (weights @ (self._shrinkage / self.eigenvalues)).T
         return self.vectors @ (inverse * loadings) / self.unit, scores
+
+    def leave_out_errors(self, truth: np.ndarray) -> np.ndarray:
+        """Penalties x rows x targets: `truth` less its prediction by a fit without the row's person."""
+        centred = truth - truth.mean(axis=0)
+        return self._errors(centred, self.vectors.T @ centred)
+
+    def _errors(self, centred: np.ndarray, loadings: np.ndarray) -> np.ndarray:
+        shrunk = (self._shrinkage.T[..., None] * loadings[:, None]).reshape(
+            len(loadings), len(PENALTIES) * centred.shape[1]
+        )
+        errors = centred - (self.vectors @ shrunk).reshape(len(centred), len(PENALTIES), -1).swapaxes(0, 1)
+        for members, inflation in self._people:
+            own = errors[:, members]
+            errors[:, members] = inflation * own if members.shape[1] == 1 else inflation @ own
+        return errors
 
     @cached_property
     def _shrinkage(self) -> np.ndarray:

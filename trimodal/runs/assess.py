@@ -1,21 +1,78 @@
 """The evidence of a run: every table that follows from its predictions, or from refitting."""
 
+from collections.abc import Collection
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from trimodal.evidence.summary import metric_table
+from trimodal.evidence.appraise import appraise
+from trimodal.evidence.confounds import acquisition_strata
+from trimodal.evidence.gains import BASELINES, increments_asked
+from trimodal.evidence.wording import threshold_used
+from trimodal.learning.learner import Memo
 from trimodal.parallel import Pool
-from trimodal.protocol.loop import Memo, Outcomes
-from trimodal.runs.study import Study
+from trimodal.protocol.loop import Outcomes
+from trimodal.protocol.systems import lineage
+from trimodal.protocol.tables import prediction_table
+from trimodal.refits.battery import refit_tests
+from trimodal.refits.cohort import Cohort
+from trimodal.runs.baselines import baseline_blocks, durations, fit_baselines
+from trimodal.runs.covariates import covariates_of, questionnaire_of
+from trimodal.runs.study import Plan, Study
 
-INCREMENT_COLUMNS = ["modality", "baseline", "metric", "gain", "low", "high", "n", "p_value", "p_holm", "verdict"]
+
+def check_evidence(plan: Plan) -> None:
+    """Refuse a mistaken `[evidence]` table before any recording is opened."""
+    settings = plan.recipe.settings.evidence
+    if settings.subgroups:
+        covariates_of(plan.corpus, plan.target, settings)
+    if settings.questionnaire:
+        questionnaire_of(plan.corpus, plan.target, settings.questionnaire, plan.in_split)
 
 
 def assess(
     study: Study, outcomes: Outcomes, predictions: pd.DataFrame, pool: Pool, memo: Memo | None
 ) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
-    """Tables by the names of their files, and facts for `run.json`."""
-    plan = study.plan
-    metrics = metric_table(predictions, plan.target.kind, plan.recipe.settings.evidence.bootstrap, plan.seed)
-    return {"predictions": predictions, "metrics": metrics, "increments": pd.DataFrame(columns=INCREMENT_COLUMNS)}, {}
+    """Tables by the names of their files, and facts for `run.json`. The predictions gain the baselines' rows."""
+    plan, settings, sessions = study.plan, study.plan.recipe.settings.evidence, study.plan.corpus.sessions
+    covariates = covariates_of(plan.corpus, plan.target, settings)
+    blocks = baseline_blocks(study, covariates, pool)
+    systems, further, experiment = fit_baselines(study, outcomes, blocks, pool)
+    if systems:
+        added = prediction_table(systems, further, experiment, sessions)
+        predictions = pd.concat([predictions, added], ignore_index=True)
+    refitted = None
+    if settings.permutations:
+        cohort = Cohort.of(experiment, _refitted_blocks(study, blocks), acquisition_strata(covariates))
+        asked = increments_asked(study.modalities, blocks)
+        refitted = refit_tests(cohort, study.modalities, asked, settings.permutations, plan.seed, pool, memo)
+    seconds, in_split = np.fmax.reduce(durations(study)), plan.in_split
+    tables, facts = appraise(
+        predictions,
+        plan.target.kind,
+        study.primary,
+        settings,
+        covariates=covariates.assign(duration=seconds) if "shortcut:duration" in blocks else covariates,
+        classes=plan.target.classes,
+        target=plan.target.describe(),
+        flow=[
+            ("found", sessions),
+            ("in the split", sessions[in_split]),
+            ("labelled", sessions[in_split & plan.target.labelled]),
+        ],
+        refitted=refitted,
+        seed=plan.seed,
+    )
+    if plan.target.classes:
+        learner = next(system.learner for system in study.systems if system.name == study.primary)
+        decides = bool(learner and learner.decides)
+        facts["evidence"]["tests"]["threshold"] = threshold_used(experiment.decision, plan.target.width, decides)
+    return {"predictions": predictions, **tables}, facts
+
+
+def _refitted_blocks(study: Study, baselines: Collection[str]) -> list[str]:
+    """The features that each modality's own system reads, and those of the face's baselines."""
+    heads = [system for modality in study.modalities for system in lineage(study.systems, modality) if not system.late]
+    compared = [name for name in BASELINES.values() if name in baselines]
+    return [*dict.fromkeys(name for system in heads for name in system.inputs), *compared]

@@ -1,0 +1,104 @@
+"""How a system does in subgroups, and whom it answers at all."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from trimodal.evidence.clinical import estimates_of
+from trimodal.evidence.intervals import wilson
+from trimodal.evidence.panel import Panel
+
+_SHOWN = ("macro_f1", "auc", "sensitivity", "specificity", "mae", "rmse", "ccc")
+_MOST_GROUPS = 12
+_MOST_CODES = 5
+_FEWEST_TO_NAME = 2
+_RISK_POINTS = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    covariate: str
+    name: str
+    sessions: np.ndarray
+
+
+def is_measurement(column: pd.Series) -> bool:
+    """Whether its numbers are amounts. A few distinct ones, or those of a site or device, are codes."""
+    numeric = pd.api.types.is_numeric_dtype(column)
+    return numeric and column.name not in ("site", "device") and column.nunique() > _MOST_CODES
+
+
+def groups_of(covariates: pd.DataFrame, people: np.ndarray) -> list[Group]:
+    """Amounts are halved at the median. A value that one person alone has could identify them, and joins `other`."""
+    groups = []
+    for covariate in covariates:
+        column = covariates[covariate]
+        known = column.notna().to_numpy()
+        if is_measurement(column):
+            median = column.median()
+            marks = {f"up to {median:.3g}": column <= median, f"over {median:.3g}": column > median}
+        else:
+            holders = pd.Series(people).groupby(column.to_numpy()).nunique()
+            named = holders[holders >= _FEWEST_TO_NAME].nlargest(_MOST_GROUPS).sort_index().index
+            marks = {f"{value:g}" if isinstance(value, float) else str(value): column == value for value in named}
+            marks["other"] = (known & ~column.isin(named)) | marks.get("other", False)
+        marks["unknown"] = ~known | marks.get("unknown", False)
+        groups += [Group(str(covariate), name, np.asarray(marked)) for name, marked in marks.items() if marked.any()]
+    return groups
+
+
+def subgroup_rows(panel: Panel, groups: Sequence[Group]) -> list[tuple]:
+    if not groups:
+        return []
+    parts = panel.take([0] * len(groups)).keeping(np.array([group.sessions for group in groups])[:, None])
+    metrics, people, sessions = parts.metrics(), parts.n, parts.per_repeat().round().astype(int)
+    positives = parts.per_repeat(panel.truth > 0).round() if panel.width > 1 else np.full(len(groups), np.nan)
+    return [
+        (group.covariate, group.name, name, *metrics[name].row(at), people[at], sessions[at], positives[at])
+        for at, group in enumerate(groups)
+        for name in _SHOWN
+        if name in metrics
+    ]
+
+
+def coverage_rows(panel: Panel, classes: Sequence[str], subgroups: Sequence[Group]) -> list[tuple]:
+    """Abstainers stay in every denominator."""
+    groups = [
+        Group("all", "all", np.ones(len(panel.truth), dtype=bool)),
+        *(Group("label", name, panel.truth == index) for index, name in enumerate(classes) if index in panel.truth),
+        *subgroups,
+    ]
+    marks = np.array([group.sessions for group in groups])
+    people, sessions = panel.people_in(marks), marks @ (panel.folds >= 0).mean(axis=0)
+    rows = []
+    for series, counted in zip(panel.series, panel.counted, strict=True):
+        answered = marks @ counted.mean(axis=0)
+        share = answered / sessions
+        for group, *cells in zip(groups, people, sessions, answered, share, *wilson(share, people), strict=True):
+            rows.append((*series, group.covariate, group.name, *cells))
+    return rows
+
+
+def risk_coverage_rows(panel: Panel) -> list[tuple]:
+    """The error among the sessions ranked highest, against their share of all that were tested."""
+    counted, rankings = panel.counted[0], {}
+    errors = panel.decided[0] - panel.truth
+    losses = (np.abs(errors) if panel.width == 1 else errors != 0)[counted]
+    if panel.width == 2:
+        rankings["confidence"] = np.abs(estimates_of(panel) - np.nan_to_num(panel.threshold, nan=0.5))
+    elif panel.probabilities is not None:
+        called = np.nan_to_num(panel.decided).astype(int)[..., None]
+        rankings["confidence"] = np.take_along_axis(panel.probabilities, called, axis=-1)[..., 0]
+    if not np.isnan(panel.quality[0][counted]).any():
+        rankings["quality"] = panel.quality
+    rows, tested = [], (panel.folds >= 0).sum()
+    for name, ranking in rankings.items():
+        doubt = -ranking[0][counted]
+        order = np.argsort(doubt)
+        limits = np.quantile(doubt, np.linspace(0, 1, _RISK_POINTS + 1)[1:], method="lower")
+        answered = np.unique(np.searchsorted(doubt[order], limits, side="right"))
+        risks = np.cumsum(losses[order])[answered - 1] / answered
+        rows += [(name, *point) for point in zip(answered / tested, risks, strict=True)]
+    return rows

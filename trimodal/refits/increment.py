@@ -1,0 +1,107 @@
+"""Whether a modality adds to some others: shuffle it, or only what they do not explain of it, and refit."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from trimodal.evidence.shuffling import Exchange, permutation_test, strata_of
+from trimodal.heads.ridge_path import RidgePath
+from trimodal.learning.learner import FEWEST_TRAINING_PEOPLE
+from trimodal.refits.cohort import Channel, Cohort
+from trimodal.refits.system import Head, Training, correlation
+
+_COLUMNS_AT_ONCE = 32
+
+Scores = Callable[[np.ndarray], np.ndarray]
+"""From shuffles to one head's scores, both shuffles x sessions."""
+
+
+@dataclass(frozen=True, eq=False)
+class Addition:
+    """A modality, and the fixed opinions of those that it is added to."""
+
+    training: Training
+    own: Sequence[Channel]
+    others: Sequence[Channel]
+    opinions: Sequence[np.ndarray]
+    scored: np.ndarray
+    exchange: Exchange
+
+    @classmethod
+    def of(cls, cohort: Cohort, modality: str, baseline: Sequence[str]) -> "Addition | None":
+        """None if too few people have both."""
+        training, truth = Training(cohort, ~cohort.held_out), cohort.truth[None]
+        own, others = training.channels(modality), [found for one in baseline if (found := training.channels(one))]
+        if not own or (baseline and not others):
+            return None
+        opinions = [training.opinion([training.head(one).scores(truth) for one in each], truth) for each in others]
+        has = [~np.isnan(opinion[0]) for opinion in opinions]
+        scored = np.any([channel.present for channel in own], axis=0) & (np.any(has, axis=0) if has else True)
+        scored &= cohort.held_out if cohort.held_out.any() else True
+        if len(np.unique(cohort.people[scored])) < FEWEST_TRAINING_PEOPLE:
+            return None
+        # Who has which channel stays as it is, so that being absent is never mistaken for the modality's content.
+        strata = strata_of(cohort.strata, cohort.held_out, *(channel.present for channel in own), *has)
+        exchange = Exchange.of(cohort.people, strata, cohort.truth)
+        return cls(training, own, [channel for each in others for channel in each], opinions, scored, exchange)
+
+    def statistic(self, residual: bool) -> Callable[[np.ndarray], np.ndarray]:
+        """For each shuffle, how the fused estimates of people left out of the heads correlate with the truth."""
+        heads = [(self._residual_shuffled if residual else self._shuffled)(channel) for channel in self.own]
+        truth = self.training.cohort.truth[None]
+
+        def refit(shuffles: np.ndarray) -> np.ndarray:
+            opinion = self.training.opinion([head(shuffles) for head in heads], truth)
+            fused = self.training.fused([opinion, *self.opinions], truth)
+            return correlation(fused[:, self.scored], truth[:, self.scored])
+
+        return refit
+
+    def _shuffled(self, channel: Channel) -> Scores:
+        """Giving people each other's features is giving the features each other's labels: one decomposition serves."""
+        head, truth = self.training.head(channel), self.training.cohort.truth
+
+        def scores(shuffles: np.ndarray) -> np.ndarray:
+            moved = np.empty(shuffles.shape)
+            np.put_along_axis(moved, shuffles, truth, axis=1)
+            return np.take_along_axis(head.scores(moved), shuffles, axis=1)
+
+        return scores
+
+    def _residual_shuffled(self, channel: Channel) -> Scores:
+        cohort, head = self.training.cohort, self.training.head(channel)
+        residuals = unexplained(channel, self.others, cohort.people)
+        explained = channel.features - residuals
+
+        def scores(shuffles: np.ndarray) -> np.ndarray:
+            heads = (Head.of(explained + residuals[one], head.train, head.test, cohort.people) for one in shuffles)
+            return np.vstack([one.scores(cohort.truth[None]) for one in heads])
+
+        return scores
+
+
+def increment_p_value(
+    cohort: Cohort, modality: str, baseline: Sequence[str], residual: bool, permutations: int, rng: np.random.Generator
+) -> float:
+    if (addition := Addition.of(cohort, modality, baseline)) is None:
+        return np.nan
+    return permutation_test(addition.statistic(residual), addition.exchange, permutations, rng).p_value
+
+
+def unexplained(channel: Channel, others: Sequence[Channel], people: np.ndarray) -> np.ndarray:
+    """The errors of predicting a channel from the others by ridge, without labels and leaving each person out.
+
+    The penalty is the one of least error. So is the choice between all the others and one alone: a channel of noise
+    should not hide what another explains.
+    """
+    rows, sources = channel.present, [other.features[channel.present] for other in others]
+    wanted, residuals, least = channel.features[rows], np.zeros_like(channel.features), np.inf
+    parts = np.array_split(wanted, wanted.shape[1] // _COLUMNS_AT_ONCE + 1, axis=1)
+    for source in [*sources, np.hstack(sources)] if sources[1:] and wanted.size else sources[: wanted.size]:
+        path = RidgePath.of(source - source.mean(axis=0), people[rows])
+        losses = np.sum([(path.leave_out_errors(part) ** 2).sum(axis=(1, 2)) for part in parts], axis=0)
+        if losses.min() < least:
+            least = losses.min()
+            residuals[rows] = np.hstack([path.leave_out_errors(part)[losses.argmin()].copy() for part in parts])
+    return residuals
