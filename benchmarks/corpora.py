@@ -1,7 +1,6 @@
 """Reading tables, archives and manifests, beside the plain pandas script. All inputs are made here."""
 
 import io
-import os
 import subprocess
 import sys
 import tarfile
@@ -20,6 +19,7 @@ from trimodal.records import Source
 from trimodal.splits.read import read_split
 from trimodal.tables import read_numeric_table
 
+_USUAL_LEVEL = 6
 _PLAIN_CHECK = """
 import sys, zipfile, pathlib, pandas as pd, soundfile
 for path in sorted(pathlib.Path(sys.argv[1]).glob("*_P.zip")):
@@ -50,11 +50,11 @@ def _interview_tables(minutes: int) -> None:
     files = interview(np.random.default_rng(0), "300", 0, 60 * minutes)
     headed = {name: "CLNF" in name for name in files if name.endswith((".txt", "COVAREP.csv", "FORMANT.csv"))}
     with scratch() as folder:
-        write(folder, {**files, "300_P.zip": zipped(files)})
+        write(folder, {**files, "300_P.zip": zipped(files, level=_USUAL_LEVEL)})
         path, archive = folder / "300_P.zip", zipfile.ZipFile(folder / "300_P.zip")
-        ours, found = timed(lambda: [_ours(Source("", path, name), header) for name, header in headed.items()], 2)
+        ours, found = timed(lambda: [_ours(Source("", path, name), header) for name, header in headed.items()], 3)
         for how, opened in (("unpacked", folder.joinpath), ("through zipfile", archive.open)):
-            plain, expected = timed(lambda at=opened: [_pandas(at(name), head) for name, head in headed.items()], 2)
+            plain, expected = timed(lambda at=opened: [_pandas(at(name), head) for name, head in headed.items()], 3)
             show(
                 f"{minutes}-minute DAIC-WOZ tables from the zip; pandas {how}", plain, ours, _agreement(expected, found)
             )
@@ -111,7 +111,7 @@ def manifest() -> None:
 
 
 def check() -> None:
-    """Every zip holds the same 16-minute interview under its own names, with a head of its own in each file."""
+    """Every zip holds the same 16-minute interview under its own names, so all are duplicates, and are hashed."""
     files = interview(np.random.default_rng(0), "300", 0, 960)
     files = {
         name: files[name] for name in files if name.endswith(("AUDIO.wav", "TRANSCRIPT.csv", "pose.txt", "AUs.txt"))
@@ -127,7 +127,7 @@ def check() -> None:
 
 def write_interviews(folder: Path, files: dict, people: list[str]) -> None:
     """Compressing is slow, so it is done once, and each copy gets another id in its members' names."""
-    content = zipped(files)
+    content = zipped(files, level=_USUAL_LEVEL)
     for person in people:
         (folder / f"{person}_P.zip").write_bytes(content.replace(b"300_", f"{person}_".encode()))
     rows = [["Participant_ID", "PHQ8_Score"], *([person, int(person) % 20] for person in people)]
@@ -136,7 +136,7 @@ def write_interviews(folder: Path, files: dict, people: list[str]) -> None:
 
 def _command(*arguments: object) -> str:
     command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, check=True, capture_output=True, text=True, env=os.environ).stdout
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
 if __name__ == "__main__":

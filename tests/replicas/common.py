@@ -34,8 +34,8 @@ def as_bytes(content):
     return content.encode() if isinstance(content, str) else content
 
 
-def zipped(files, method=zipfile.ZIP_DEFLATED):
-    with zipfile.ZipFile(stream := io.BytesIO(), "w", method, compresslevel=1) as archive:
+def zipped(files, method=zipfile.ZIP_DEFLATED, level=1):
+    with zipfile.ZipFile(stream := io.BytesIO(), "w", method, compresslevel=level) as archive:
         for name, content in files.items():
             archive.writestr(name, content)
     return stream.getvalue()

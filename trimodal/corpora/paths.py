@@ -29,9 +29,10 @@ class Finder:
     def find(self, written: str) -> Path | None:
         """The regular file of that name."""
         path = self.root / os.path.expanduser(written.replace("\\", "/"))  # noqa: PTH111 (pathlib's raises)
-        if not _mode(path):
-            folder, rest = self._walk(path)
-            path = folder.joinpath(*rest)
+        if stat.S_ISREG(_mode(path)):
+            return path
+        folder, rest = self._walk(path)
+        path = folder.joinpath(*rest)
         return path if stat.S_ISREG(_mode(path)) else None
 
     def why_not(self, written: str) -> str:

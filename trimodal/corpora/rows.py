@@ -42,7 +42,9 @@ class RowReader:
         for modality, column in columns.items():
             if path := self._find(item, modality, column, listed[column]):
                 source = Source("video", path) if column == "video" else source_of(modality, path)
-                sources[modality] = source if source.kind in ("features", "text") else replace(source, spans=span)
+                sources[modality] = (
+                    replace(source, spans=span) if span and source.kind not in ("features", "text") else source
+                )
         if words and "text" not in columns:
             sources["text"] = Source("text", inline=words)
         elif words and columns["text"] == "text":

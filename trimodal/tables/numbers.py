@@ -3,7 +3,9 @@
 import io
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import IO
 
 import numpy as np
@@ -17,11 +19,12 @@ _BLANK = {"", "na", "n/a", "#n/a", "n.a.", "<na>", "nan", "null", "-", "--", "â€
 _UNMEASURED = [
     sign + word for sign in ("", "-") for word in ("1.#IND", "1.#QNAN", "1.#SNAN", "1.#INF", "nan(ind)", "nan", "NaN")
 ]
+_PRINTED_BLANKS = [space + word for space in ("", " ") for word in ("", *_UNMEASURED)]
 _NOT_A_NUMBER = _BLANK | {"none"} | {word.casefold() for word in _UNMEASURED}
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)")
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+((?![{mark}])[.,]\d+)?") for mark in ",. "}
 _TOP_BYTES = 2**16
-_BLOCK_BYTES = 8 * 2**20
+_BLOCK_BYTES = 2 * 2**20
 _MOST_VALUES = 500_000_000
 
 
@@ -105,7 +108,7 @@ def _read_regular(
     from pyarrow import csv
 
     top = stream.read(_TOP_BYTES) + stream.readline(_BLOCK_BYTES)
-    if top.startswith(WORKBOOK):
+    if top.startswith(WORKBOOK) or b"\n" not in top:
         return None
     text = decode(top, place)
     delimiter = find_delimiter(text)
@@ -116,25 +119,39 @@ def _read_regular(
         return pd.DataFrame()
     wanted = list(map(str, chosen.values()))
     names = list(map(str, range(len(first[1]))))
-    reading = csv.ReadOptions(use_threads=False, block_size=3 * _BLOCK_BYTES, column_names=names)
+    reading = csv.ReadOptions(use_threads=False, block_size=2 * _BLOCK_BYTES, column_names=names)
     converting = csv.ConvertOptions(
         column_types=dict.fromkeys(wanted, pa.float64()),
         include_columns=wanted,
-        null_values=[space + word for space in ("", " ") for word in ("", *_UNMEASURED)],
-        decimal_point="," if delimiter != "," and "," in "".join(rows[-1][1]) else ".",
+        null_values=[],
+        decimal_point="," if delimiter != "," and any("," in cell for _, cells in rows[-2:] for cell in cells) else ".",
     )
-    blocks: list[np.ndarray] = []
-    block = "".join(io.StringIO(text).readlines()[first[0] - (not header) :]).encode()
-    while block := block + stream.read(_BLOCK_BYTES) + stream.readline(_BLOCK_BYTES):
-        try:
-            table = csv.read_csv(pa.BufferReader(block), reading, csv.ParseOptions(delimiter=delimiter), converting)
-        except pa.ArrowInvalid:
+    parse = partial(csv.read_csv, read_options=reading, parse_options=csv.ParseOptions(delimiter=delimiter))
+    parts, count = [], 0
+    opening = "".join(io.StringIO(text).readlines()[first[0] - (not header) :]).encode()
+    for block in _blocks(stream, opening):
+        # Looking out for blanks slows every cell, so it begins only once a block has failed without.
+        for blanks in (converting.null_values, _PRINTED_BLANKS):
+            converting.null_values = blanks
+            with suppress(pa.ArrowInvalid):
+                parts += parse(pa.BufferReader(block), convert_options=converting).to_batches()
+                break
+        else:
             return None
-        blocks.append(np.stack([column.to_numpy() for column in table.columns]))
-        if sum(values.size for values in blocks) > _MOST_VALUES:
+        if (count := sum(map(len, parts))) * len(chosen) > _MOST_VALUES:
             raise TableError.at(place, f"it holds more than {_MOST_VALUES:,} values. Cut it into shorter recordings.")
-        block = b""
-    return _frame(np.hstack(blocks) if blocks else np.empty((len(chosen), 0)), list(chosen))
+    values, filled = np.empty((len(chosen), count)), 0
+    for part in parts:
+        values[:, filled : filled + len(part)] = part.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
+        filled += len(part)
+    return _frame(values, list(chosen))
+
+
+def _blocks(stream: IO[bytes], opening: bytes) -> Iterator[bytes]:
+    """Whole lines, a few megabytes at a time."""
+    while block := b"".join([opening, stream.read(_BLOCK_BYTES), stream.readline(_BLOCK_BYTES)]):
+        yield block
+        opening = b""
 
 
 def _read_cell_by_cell(content: bytes, place: str, columns: Callable[[str], bool] | None, header: bool) -> pd.DataFrame:
