@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from trimodal.cli import cache, run, split
+from trimodal.cli import cache, check, doctor, models, reuse, run, split, track, transcripts
 from trimodal.errors import UserError
 
 app = typer.Typer(
@@ -14,10 +14,22 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (run.demo, run.run, run.extract):
+for command in (
+    run.demo,
+    check.check,
+    run.run,
+    run.extract,
+    track.track,
+    transcripts.transcripts,
+    reuse.predict,
+    reuse.validate,
+    reuse.evaluate,
+    reuse.export,
+    doctor.doctor,
+):
     app.command()(command)
-app.add_typer(cache.app, name="cache")
-app.add_typer(split.app, name="split")
+for name, group in {"split": split.app, "models": models.app, "cache": cache.app}.items():
+    app.add_typer(group, name=name)
 
 
 @app.callback()

@@ -118,20 +118,20 @@ def _name(value: Any) -> str:
         return str(value).strip()
 
 
-def _key(value: Any) -> str:
+def class_key(value: Any) -> str:
     """A class as it is compared."""
     name = _name(value).casefold()
     return name if name.startswith("-") else " ".join(name.replace("-", " ").replace("_", " ").split())
 
 
 def _by_name(corpus: Corpus, column: pd.Series, settings: TargetSettings) -> tuple[np.ndarray, tuple[str, ...]]:
-    shown = {_key(value): _name(value) for value in sorted(column.dropna().unique(), key=str, reverse=True)}
+    shown = {class_key(value): _name(value) for value in sorted(column.dropna().unique(), key=str, reverse=True)}
     if len(shown) < 2:
         raise _one_class(settings, *shown.values())
     if settings.classes:
-        shown |= {_key(value): _name(value) for value in settings.classes}
+        shown |= {class_key(value): _name(value) for value in settings.classes}
     order = _order(list(shown), settings)
-    keys = column.map(_key, na_action="ignore")
+    keys = column.map(class_key, na_action="ignore")
     for row in np.flatnonzero(keys.notna() & ~keys.isin(order)):
         raise UserError(
             f"{_place(corpus, int(row))}: {settings.column} '{column[row]}' is not among target.classes. "
@@ -146,9 +146,9 @@ def _order(found: list[str], settings: TargetSettings) -> list[str]:
     """The classes from lowest to highest."""
     place, listed = f"Column '{settings.column}'", ", ".join(f"'{key}'" for key in sorted(found)[:12])
     if settings.classes:
-        return [_key(value) for value in settings.classes]
+        return [class_key(value) for value in settings.classes]
     if settings.positive is not None:
-        positive = _key(settings.positive)
+        positive = class_key(settings.positive)
         if positive not in found:
             raise UserError(f"target.positive: no session has the label '{positive}'. {suggest(positive, found)}")
         if len(found) > 2:

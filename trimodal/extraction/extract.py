@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 from pydantic import Field
 
 from trimodal.components import Settings
@@ -13,8 +14,10 @@ from trimodal.extraction.plan import Channel
 from trimodal.learning.blocks import Block, Part
 from trimodal.media.base import Damage
 from trimodal.parallel import Pool
-from trimodal.records import Missing
+from trimodal.records import Missing, Source
 from trimodal.store.cache import digest
+
+_PERSONAL_FROM_VALUES = 8
 
 
 class ExtractionSettings(Settings):
@@ -40,6 +43,8 @@ class Extraction:
     """A hash of the recordings, and of whose they are."""
     key: str
     """A hash of all that the blocks depend on."""
+    recordings: dict[str, set[str]]
+    """For each participant, the hashes of those recordings that could be nobody else's."""
     computed: int
     """How many encodings were not in the cache."""
 
@@ -73,7 +78,19 @@ def extract_blocks(
     recordings = {(*whose[at[1]], at[0].partition("@")[0], found) for at, found in filled.recordings.items()}
     keys = [(name, whose[position], key) for (name, position), key in filled.keys.items()]
     key = digest([keys, sorted(reasons), settings.quality_floor])
-    return Extraction(blocks, problems, digest(sorted(recordings)), key, filled.computed)
+    theirs = defaultdict(set)
+    for channel in channels:
+        for position, source in channel.sources.items():
+            if _is_personal(source) and (found := filled.recordings.get((channel.name, position))):
+                theirs[corpus.items[position].participant].add(found)
+    return Extraction(blocks, problems, digest(sorted(recordings)), key, dict(theirs), filled.computed)
+
+
+def _is_personal(source: Source) -> bool:
+    """Whether two people cannot have it by chance, as they can a sentence or a few numbers."""
+    if isinstance(source.inline, np.ndarray):
+        return len(np.unique(source.inline)) >= _PERSONAL_FROM_VALUES
+    return source.kind != "text"
 
 
 def _usable(corpus: Corpus, channel: Channel, filled: Filled, floor: float) -> dict[int, Part | Missing]:
@@ -84,7 +101,7 @@ def _usable(corpus: Corpus, channel: Channel, filled: Filled, floor: float) -> d
     usual = max(sorted(widths), key=widths.__getitem__, default=0)
     owners = defaultdict(set)
     for position in parts:
-        if channel.sources[position].path and channel.sources[position].kind != "text":  # people can say the same
+        if channel.sources[position].path and _is_personal(channel.sources[position]):
             owners[filled.recordings[channel.name, position]].add(corpus.items[position].participant)
     for position, part in parts.items():
         recording = filled.recordings[channel.name, position]
@@ -94,5 +111,5 @@ def _usable(corpus: Corpus, channel: Channel, filled: Filled, floor: float) -> d
             results[position] = Missing(f"its quality, {part.quality:.2f}, is below the floor of {floor:g}")
         else:
             shared = recording if len(owners.get(recording, ())) > 1 else None
-            results[position] = replace(part, task=corpus.items[position].task, shared=shared)
+            results[position] = replace(part, task=corpus.items[position].task, item=position, shared=shared)
     return results

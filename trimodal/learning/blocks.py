@@ -20,6 +20,8 @@ class Part:
     quality: float
     load: Callable[[], Features]
     task: str = ""
+    item: int = 0
+    """Its item's position in the corpus. Parts of one item share a clock."""
     shared: str | None = None
     """The hash of its recording, if another participant has the same one."""
 

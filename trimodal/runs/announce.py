@@ -60,8 +60,9 @@ def announce_result(result: Result) -> None:
         console.print(table, width=max(console.width, 100))
     else:
         console.print("\nNobody who was tested has both a label and a prediction, so there are no scores.")
-    for note in info["notes"]:
-        console.print(f"Note: {note}")
+    console.print()
+    for sentence in dict.fromkeys([*info.get("findings", ()), *info["notes"]]):
+        console.print(sentence)
     announce_exclusions(result.exclusions, f" See {result.folder / 'exclusions.csv'}" if result.folder else "")
     if result.folder:
         console.print(f"Report: {result.folder / 'report.html'}")

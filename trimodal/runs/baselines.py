@@ -23,7 +23,7 @@ from trimodal.protocol.systems import OBSERVED, System, lineage
 from trimodal.protocol.trials import Outcome
 from trimodal.runs.covariates import questionnaire_of
 from trimodal.runs.lineup import fused_name
-from trimodal.runs.study import Study, _only_sessions
+from trimodal.runs.study import Study, only_sessions
 
 _RULE = "weighted"
 
@@ -95,7 +95,7 @@ def _fusions(study: Study, blocks: Mapping[str, Block]) -> list[System]:
 def _interviewer(study: Study, pool: Pool) -> dict[str, Block]:
     plan = study.plan
     channels = plan_channels(plan.corpus, {"interviewer": Tfidf(speaker="interviewer")}, plan.recipe.producers)
-    if not (channels := _only_sessions(plan, channels, plan.in_split)):
+    if not (channels := only_sessions(plan, channels, plan.in_split)):
         return {}
     (block,) = extract_blocks(plan.corpus, channels, pool, plan.recipe.settings.extraction).blocks.values()
     return {"shortcut:interviewer": block} if block.present.any() else {}

@@ -1,8 +1,6 @@
 """A run, from a corpus to its results."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +10,10 @@ from trimodal.parallel import Pool
 from trimodal.protocol.loop import Memo, cross_predict
 from trimodal.protocol.tables import cost_table, prediction_table
 from trimodal.runs.announce import announce_plan, announce_result
-from trimodal.runs.assess import assess
+from trimodal.runs.assess import assess, check_evidence
 from trimodal.runs.exclusions import exclusion_table
 from trimodal.runs.folder import claiming, refuse_other_run
+from trimodal.runs.overlap import save_people
 from trimodal.runs.provenance import describe_run, plan_identity, study_identity
 from trimodal.runs.recipe import Recipe
 from trimodal.runs.result import Result
@@ -46,11 +45,11 @@ def run(
     if seed < 0:
         raise UserError(f"seed: {seed} is negative. Give 0 or more.")
     settings = Recipe.load(recipe, overrides)
-    plan = make_plan(open_corpus(corpus, settings), settings, split, final, seed)
-    with ExitStack() as stack:
-        scratch = stack.enter_context(claiming(Path(out), plan_identity(plan))) if out is not None else None
+    scored = "none" if split or settings.settings.split.name else "test" if final else "dev"
+    plan = make_plan(open_corpus(corpus, settings, scored), settings, split, final, seed)
+    check_evidence(plan)
+    with Pool(workers, cluster, device) as pool, claiming(out, plan_identity(plan)) as scratch:
         announce_plan(plan)
-        pool = stack.enter_context(Pool(workers, cluster, device))
         study = prepare(plan, pool)
         result = _evaluate(study, pool, None) if scratch is None else _evaluate_into(scratch, study, pool)
     announce_result(result)
@@ -66,14 +65,11 @@ def _evaluate(study: Study, pool: Pool, memo: Memo | None) -> Result:
 
 
 def _evaluate_into(scratch: Path, study: Study, pool: Pool) -> Result:
-    from trimodal.report.page import write_report
-
     folder, identity = scratch.parent, study_identity(study)
     refuse_other_run(folder, identity)
-    memo = Shelf(scratch / digest(identity))
-    result = replace(_evaluate(study, pool, memo), folder=folder)
-    save_model(folder / "model", study, refit_primary(study, pool, memo))
+    result = _evaluate(study, pool, Shelf(scratch / digest(identity)))
+    refit = refit_primary(study, pool, Shelf(scratch / digest([identity, "refit"])))
+    save_model(folder, study, refit, result.predictions)
+    save_people(folder, study.plan.corpus, study.extraction)
     write_split(study.plan.split, folder / "split.json")
-    result.save(folder)
-    write_report(folder)
-    return result
+    return result.save(folder)

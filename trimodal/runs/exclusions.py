@@ -1,5 +1,6 @@
 """Everything that a run leaves out, and why."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 
 import numpy as np
@@ -16,13 +17,15 @@ def exclusion_table(study: Study) -> pd.DataFrame:
     """Rows with a modality concern one recording; those without, a whole session."""
     plan = study.plan
     problems = [problem for problem in (*plan.corpus.problems, *study.extraction.problems) if problem.excludes]
-    table = pd.DataFrame(
-        map(asdict, [*problems, *_unread(study), *_whole_sessions(study)]), columns=COLUMNS[:-1], dtype=str
-    )
     # The labels of people whom this run keeps back stay out of its files.
     labels = shown_classes(plan.target, np.where(plan.in_split, plan.target.values, np.nan))
-    by_session = dict(zip(plan.corpus.sessions.itertuples(index=False, name=None), labels, strict=True))
-    return table.assign(label=[by_session.get(key) for key in zip(table["participant"], table["session"], strict=True)])
+    return as_exclusions([*problems, *_unread(study), *_whole_sessions(study)], plan.corpus.sessions, labels)
+
+
+def as_exclusions(problems: Sequence[Problem], sessions: pd.DataFrame, labels: np.ndarray) -> pd.DataFrame:
+    table = pd.DataFrame(map(asdict, problems), columns=COLUMNS[:-1], dtype=str)
+    by_session = dict(zip(zip(sessions["participant"], sessions["session"], strict=True), labels, strict=True))
+    return table.assign(label=[by_session.get((problem.participant, problem.session)) for problem in problems])
 
 
 def _unread(study: Study) -> list[Problem]:

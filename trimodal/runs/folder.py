@@ -17,8 +17,12 @@ _WRITTEN = {".csv", ".json", ".html"}
 
 
 @contextmanager
-def claiming(folder: Path, identity: Mapping[str, str]) -> Iterator[Path]:
-    """Hold the folder for one run. Yields a scratch folder that outlives an interruption, but not success."""
+def claiming(out: str | Path | None, identity: Mapping[str, str]) -> Iterator[Path | None]:
+    """Hold a folder, if any, for one run. Yields a scratch folder in it that outlives an interruption, not success."""
+    if out is None:
+        yield None
+        return
+    folder = Path(out)
     scratch = folder / _UNFINISHED
     if folder.is_file():
         raise UserError(f"--out {folder}: that is a file. Name a folder.")

@@ -9,9 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from trimodal.corpora.corpus import Corpus
+from trimodal.extraction.extract import Extraction
 from trimodal.extraction.plan import Channel
 from trimodal.learning.target import Target
 from trimodal.runs.study import Plan, Study
+from trimodal.runs.transcripts import transcript_notes
 from trimodal.store.cache import digest
 from trimodal.store.models import fetch
 
@@ -31,25 +34,19 @@ def plan_identity(plan: Plan) -> dict[str, str]:
 
 
 def study_identity(study: Study) -> dict[str, str]:
-    return plan_identity(study.plan) | {"features": study.extraction.key}
+    learners = digest([system.learner.identity() for system in study.systems if system.learner])
+    return plan_identity(study.plan) | {"features": study.extraction.key, "learners": learners}
 
 
 def describe_run(study: Study) -> dict[str, Any]:
     plan, corpus = study.plan, study.plan.corpus
     return {
+        "command": "run",
         "primary": study.primary,
         "modalities": list(study.modalities),
         "target": describe_target(plan.target),
         "split": {"name": plan.split.name, "description": plan.split.describe(), "partition": plan.partition},
-        "data": {
-            "layout": corpus.layout,
-            "synthetic": corpus.synthetic,
-            "language": corpus.language,
-            "fingerprint": study.extraction.fingerprint,
-            "participants": len(corpus.participants),
-            "sessions": len(corpus.sessions),
-            "items": len(corpus.items),
-        },
+        "data": describe_data(corpus, study.extraction),
         "channels": {
             name: {
                 "dims": block.values.shape[1],
@@ -61,12 +58,11 @@ def describe_run(study: Study) -> dict[str, Any]:
             }
             for name, block in study.extraction.blocks.items()
         },
-        "notes": [*corpus.notes, *_cautions(study)],
+        "notes": [*corpus.notes, *transcript_notes(corpus, plan.channels), *_cautions(study)],
         "recipe": plan.recipe.resolved(),
         "seed": plan.seed,
         "models": describe_models(plan.channels),
-        "versions": versions(),
-        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+        **stamp(),
         "identity": study_identity(study),
     }
 
@@ -81,8 +77,26 @@ def describe_models(channels: Sequence[Channel]) -> dict[str, str]:
     return {model.name: fetch(model).revision for channel in channels for model in channel.models()}
 
 
+def describe_data(corpus: Corpus, extraction: Extraction) -> dict[str, Any]:
+    return {
+        "layout": corpus.layout,
+        "path": corpus.root and str(corpus.root),
+        "options": dict(corpus.options),
+        "synthetic": corpus.synthetic,
+        "language": corpus.language,
+        "fingerprint": extraction.fingerprint,
+        "participants": len(corpus.participants),
+        "sessions": len(corpus.sessions),
+        "items": len(corpus.items),
+    }
+
+
+def stamp() -> dict[str, Any]:
+    return {"versions": _versions(), "finished": datetime.now(UTC).isoformat(timespec="seconds")}
+
+
 @cache
-def versions() -> dict[str, str]:
+def _versions() -> dict[str, str]:
     found = {"python": platform.python_version()}
     for library in _LIBRARIES:
         try:

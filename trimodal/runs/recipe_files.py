@@ -17,7 +17,10 @@ def shipped_recipes() -> dict[str, Path]:
 
 def read_recipe(name: str | Path, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """The tables of a shipped recipe or a file. Overrides have dotted keys."""
-    tables = _read(name, Path(), ())
+    return overridden(_read(name, Path(), ()), overrides)
+
+
+def overridden(tables: dict[str, Any], overrides: Mapping[str, Any] | None) -> dict[str, Any]:
     for key, value in (overrides or {}).items():
         for step in reversed(key.split(".")):
             value = {step: value}

@@ -2,16 +2,19 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from trimodal.errors import UserError
 from trimodal.files import write_atomically
 from trimodal.tables import write_table
 
 FORMAT = 1
+
+_TEXT_COLUMNS = ("participant", "session", "system", "condition", "modality", "path", "reason", "covariate", "group")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,9 +48,34 @@ class Result:
     def exclusions(self) -> pd.DataFrame:
         return self.tables["exclusions"]
 
-    def save(self, folder: Path) -> None:
-        """`run.json` comes last, so a folder that has it has all the tables."""
+    @classmethod
+    def load(cls, folder: str | Path) -> "Result":
+        """A finished run."""
+        info = read_versioned(Path(folder) / "run.json", FORMAT)
+        tables = {name: read_saved_table(Path(folder) / f"{name}.csv", _TEXT_COLUMNS) for name in info["tables"]}
+        return cls(info, tables, Path(folder))
+
+    def save(self, folder: Path) -> "Result":
+        """Write the tables, then `run.json`, so that a folder that has it has them all; then the report."""
+        from trimodal.report.page import write_report
+
         for name, table in self.tables.items():
             write_table(table, folder / f"{name}.csv")
         info = {"format": FORMAT, **self.info, "tables": list(self.tables)}
         write_atomically(folder / "run.json", json.dumps(info, indent=1, ensure_ascii=False))
+        write_report(folder)
+        return replace(self, folder=folder)
+
+
+def read_versioned(path: Path, newest: int) -> dict[str, Any]:
+    """One of a run's JSON files."""
+    try:
+        content = json.loads(path.read_bytes())
+        version = content["format"]
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}. Give the folder that a finished `trimodal run` wrote.") from None
+    except (ValueError, KeyError, TypeError):
+        raise UserError(f"{path}: it is damaged, or not from trimodal. Restore it, or repeat the run.") from None
+    if version > newest:
+        raise UserError(f"{path}: format {version} is from a later trimodal. Upgrade to read it.")
+    return content

@@ -59,13 +59,18 @@ class Study:
         return next(system.modalities for system in self.systems if system.name == self.primary)
 
 
-def open_corpus(data: Corpus | str | Path, recipe: Recipe) -> Corpus:
-    """Read the data with the recipe's `[corpus]` settings, unless that has been done."""
+def open_corpus(data: Corpus | str | Path, recipe: Recipe, scored: str = "none") -> Corpus:
+    """Read the data with the recipe's `[corpus]` settings, unless that has been done.
+
+    `scored` is the official partition that will be scored, if any: it keeps a person who recurs in several.
+    """
     from trimodal.corpora.layouts import load
 
     options = recipe.settings.corpus
     if not isinstance(data, Corpus):
-        return load(data, **options)
+        return load(data, **{"scored": scored, **options})
+    if data.layout == "avec-2014" and data.root:
+        return load(data.root, **{**data.options, "scored": scored, **options})
     for key, value in options.items():
         if data.layout != "arrays" and data.options.get(key) != value:
             raise UserError(f"The recipe sets corpus.{key}, which the loaded corpus lacks. Pass `run` the data's path.")
@@ -91,7 +96,7 @@ def make_plan(corpus: Corpus, recipe: Recipe, split: Split | str | Path | None, 
     if not any(len(fold.test) for fold in rows):
         raise UserError(f"Split '{chosen.name}': the data hold nobody from its {partition} side. Use another split.")
     plan = Plan(corpus, recipe, target, chosen, partition, rows, channels_for(corpus, recipe), seed)
-    return replace(plan, channels=_only_sessions(plan, plan.channels, plan.in_split))
+    return replace(plan, channels=only_sessions(plan, plan.channels, plan.in_split))
 
 
 def prepare(plan: Plan, pool: Pool) -> Study:
@@ -118,7 +123,7 @@ def prepare(plan: Plan, pool: Pool) -> Study:
     return Study(plan, extraction, experiment, systems, primary)
 
 
-def _only_sessions(plan: Plan, channels: Sequence[Channel], wanted: np.ndarray) -> list[Channel]:
+def only_sessions(plan: Plan, channels: Sequence[Channel], wanted: np.ndarray) -> list[Channel]:
     kept = wanted[plan.corpus.rows]
     narrowed = [
         replace(one, sources={at: source for at, source in one.sources.items() if kept[at]}) for one in channels
@@ -133,7 +138,7 @@ def _degraded(plan: Plan, blocks: dict[str, Block], pool: Pool) -> list[Conditio
     for name, damage in plan.recipe.damages.items():
         reached = [
             channel
-            for channel in _only_sessions(plan, plan.channels, tested)
+            for channel in only_sessions(plan, plan.channels, tested)
             if channel.name in blocks and any(damage.reaches(channel.modality, one) for one in channel.sources.values())
         ]
         if reached:
