@@ -6,7 +6,7 @@ import pytest
 
 from tests.replicas.common import workbook
 from trimodal.errors import UnusableError, UserError
-from trimodal.tables import read_numeric_table, read_table, read_text, to_numbers, write_table
+from trimodal.tables import read_numeric_table, read_saved_table, read_table, read_text, to_numbers, write_table
 
 
 def stream(content):
@@ -17,7 +17,7 @@ SAVED = {
     "clean": 'participant,score,note\n007,1.5,"a, b"\n8,1200,é\n',
     "semicolons": "participant;score;note\r\n007;1,5;a, b\r\n8;1.200,0;é\r\n",
     "tabs and a mark": "\ufeffparticipant\tscore\tnote\n007\t1.5\ta, b\n8\t1200\té\n",
-    "title and gaps": 'Each participant, with score\n,,\n Participant , SCORE,Note,\n\n007, 1.5, "a, b",\n8,1 200,é\n,,\n',
+    "title and gaps": 'Participant list, 2026\n,,\n Participant , SCORE,Note,\n\n007, 1.5, "a, b",\n8,1 200,é\n,,\n',
     "hint and total": "sep=;\nparticipant;score;note\n007;1,5;a, b\n8;1200;é\nTotal;1201,5;\n",
     "two files joined": 'participant,score,note\r007,1.5,"a, b"\rparticipant,score,note\r8,1200,é',
     "workbook": workbook([["Cohort"], ["participant", "score", "note"], ["007", 1.5, "a, b"], [], [8, 1200.0, "é"]]),
@@ -80,6 +80,16 @@ def test_written_text_cannot_become_a_formula_and_reads_back(tmp_path):
     assert raw["'=name"].tolist() == [f"'{text}" for text in texts[:5]] + texts[5:]
     assert set(raw["value"]) == {"-1.5"}
     assert read_table(tmp_path / "t.csv", "t")["=name"].tolist() == texts
+
+
+@pytest.mark.parametrize("last", ["x", 'a,"b"\nc'])
+def test_a_saved_table_comes_back_with_its_values_and_types(tmp_path, last):
+    frame = pd.DataFrame({"id": ["007", "NA", "=a", "", last], "fold": range(5), "label": [0.0, 1, 1, 0, 1]})
+    frame = frame.assign(p=[1 / 3, np.nan, 1e-300, -np.inf, 0.1 + 0.2], low=np.nan, abstained=frame["fold"] > 2)
+    write_table(frame, tmp_path / "t.csv")
+    pd.testing.assert_frame_equal(read_saved_table(tmp_path / "t.csv", ["id", "absent"]), frame, check_exact=True)
+    write_table(frame[:0], tmp_path / "t.csv")
+    assert list(read_saved_table(tmp_path / "t.csv", ["id"]).columns) == list(frame.columns)
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,8 @@ class Corpus:
     synthetic: bool = False
     options: Mapping[str, Any] = field(default_factory=dict)
     """The `[corpus]` settings that it was read with."""
+    origin: Path | None = None
+    """The absolute path that it was loaded from: `load(origin, **options)` gives it again."""
 
     @classmethod
     def from_arrays(

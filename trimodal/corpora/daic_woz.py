@@ -88,7 +88,8 @@ def _spoken(person: str, files: Mapping[str, File], windows: Spans | None, every
     own, others = (within(spans, windows) for spans in speaker_spans(pooled, "Participant"))
     if not own:
         raise UnusableError("the participant's turns take no time")
-    sources = {"text": whole if everyone else replace(whole, options={**timing, "speaker": "Participant"})}
+    whose = {"everyone": True} if everyone else {"speaker": "Participant"}
+    sources = {"text": replace(whole, options={**timing, **whose})}
     if any(turn.speaker.casefold() == "ellie" and turn.text for turn in turns):
         sources["text.interviewer"] = replace(whole, options={**timing, "speaker": "Ellie"})
     return sources | _speech(files, own, others)

@@ -36,7 +36,7 @@ def load(path: str | os.PathLike[str], **corpus_settings: Any) -> Corpus:
     manifest = find_manifest(root) if root.is_dir() else None if is_archive(root) else root
     corpus = read_manifest(manifest) if manifest else _read_download(Tree(root), settings)
     synthetic = ((manifest.parent if manifest else root) / "SYNTHETIC").is_file()
-    return replace(corpus, synthetic=synthetic, options=settings.model_dump(exclude_defaults=True))
+    return replace(corpus, synthetic=synthetic, origin=root, options=settings.model_dump(exclude_defaults=True))
 
 
 def _read_download(tree: Tree, settings: CorpusSettings) -> Corpus:

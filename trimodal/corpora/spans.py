@@ -1,5 +1,7 @@
 """Arithmetic on stretches of time."""
 
+from bisect import bisect_right
+
 from trimodal.records import Spans
 
 OPEN_END = 1e7
@@ -10,5 +12,11 @@ def within(spans: Spans, windows: Spans | None) -> Spans:
     """The parts of `spans` that lie inside `windows`. None is all time."""
     if windows is None:
         return spans
-    pieces = ((max(start, low), min(end, high)) for start, end in spans for low, high in windows)
-    return tuple((start, end) for start, end in pieces if end > start)
+    ends = [high for _, high in windows]
+    pieces = []
+    for start, end in spans:
+        at = bisect_right(ends, start)
+        while at < len(windows) and windows[at][0] < end:
+            pieces.append((max(start, windows[at][0]), min(end, ends[at])))
+            at += 1
+    return tuple(pieces)

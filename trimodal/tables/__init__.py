@@ -6,13 +6,15 @@ Bad content raises `TableError`. It is a `UserError`, and in a decoder it is an 
 
 from trimodal.tables.cells import TableError, read_text
 from trimodal.tables.numbers import is_blank, read_numeric_table, to_numbers
-from trimodal.tables.text import normalise_name, read_table, write_table
+from trimodal.tables.saved import read_saved_table, write_table
+from trimodal.tables.text import normalise_name, read_table
 
 __all__ = [
     "TableError",
     "is_blank",
     "normalise_name",
     "read_numeric_table",
+    "read_saved_table",
     "read_table",
     "read_text",
     "to_numbers",

@@ -1,15 +1,12 @@
-"""Tables of text: finding the header, and writing cells that stay text."""
+"""Tables of text: finding the delimiter and the header."""
 
 import re
 import unicodedata
 from collections.abc import Collection, Iterable
 from itertools import compress
-from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from trimodal.files import write_atomically
 from trimodal.tables.cells import (
     DELIMITERS,
     TOP_ROWS,
@@ -23,12 +20,11 @@ from trimodal.tables.cells import (
     text_rows,
     top_rows,
 )
+from trimodal.tables.saved import unguarded
 
-_FORMULA = re.compile(r"'*\s*[=+\-@]")
 _WHOLE_WITH_POINT = re.compile(r"\d+[.,]0")
 _DECIMAL_COMMA = re.compile(r"-?[\d.]+,\d+")
 _FOOTER = re.compile(r"(grand )?totals?:?|sum|mean|average|```", re.IGNORECASE)
-_PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
 def normalise_name(name: str) -> str:
@@ -49,13 +45,13 @@ def read_table(file: File, place: str, expect: Iterable[str] = ()) -> pd.DataFra
     body = [(row, fitted(cells, len(header), place, row)) for row, cells in body if cells != header]
     body = [(row, cells) for row, cells in body if any(compress(cells, header))]
     columns = {}
-    for at, cell in enumerate(map(_unguarded, header)):
+    for at, cell in enumerate(map(unguarded, header)):
         if (name := normalise_name(cell)) in columns:
             if name in expected or not expected:
                 raise TableError.at(place, f"two columns are named '{name}'. Rename or remove one.", number)
             name, cell = f"{name}_(column_{at + 1})", f"{cell} (column {at + 1})"
         if name:
-            written[name], columns[name] = cell, [_unguarded(cells[at]) for _, cells in body]
+            written[name], columns[name] = cell, [unguarded(cells[at]) for _, cells in body]
         if name in expected and all(map(_WHOLE_WITH_POINT.fullmatch, filter(None, columns[name]))):
             columns[name] = [cell[:-2] for cell in columns[name]]  # ids that went through a column of floats
     frame = pd.DataFrame(columns, index=[row for row, _ in body], dtype=str)
@@ -120,21 +116,3 @@ def fitted(cells: list[str], width: int, place: str, number: int) -> list[str]:
         cause = f"it has {len(cells)} cells, but the header has {width}. Put quotes around a cell that holds a comma."
         raise TableError.at(place, cause, number)
     return cells[:width] + [""] * (width - len(cells))
-
-
-def write_table(frame: pd.DataFrame, path: Path) -> None:
-    """Write a CSV without the index. Text that a spreadsheet would run gets a `'`, which `read_table` takes off."""
-    guarded = frame.rename(columns=_guarded)
-    for name in guarded.columns:
-        column = guarded[name]
-        if not pd.api.types.is_numeric_dtype(column) and any(_guarded(cell) is not cell for cell in column.unique()):
-            guarded[name] = column.astype(object).map(_guarded)
-    write_atomically(path, guarded.to_csv(index=False, lineterminator="\n"))
-
-
-def _guarded(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _PLAIN_NUMBER.fullmatch(cell) else cell
-
-
-def _unguarded(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell

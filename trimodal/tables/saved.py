@@ -1,0 +1,73 @@
+"""The tables that trimodal writes: CSV in which text cannot become a spreadsheet formula."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from trimodal.files import replacing
+from trimodal.tables.cells import TableError, opened
+
+_FORMULA = re.compile(r"'*\s*[=+\-@]")
+_PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_NEEDS_QUOTES = re.compile(r'[,"\r\n]')
+
+
+def write_table(frame: pd.DataFrame, path: Path) -> None:
+    """Write a CSV without the index. Text that a spreadsheet would run gets a `'`, which both readers take off."""
+    import pyarrow as pa
+    from pyarrow import csv
+
+    columns, quoted = [], len(frame.columns) == 1  # an empty cell alone would be an empty line
+    for _, column in frame.items():
+        # pyarrow writes 1.0 as 1, and a column of those would come back as integers.
+        if column.dtype.kind in "iu" or (column.dtype.kind == "f" and ((column - column.round()).abs() > 0).any()):
+            columns.append(pa.array(column))
+            continue
+        codes, values = pd.factorize(column)
+        texts = [_guarded(str(value)) for value in values]
+        quoted |= any(map(_NEEDS_QUOTES.search, texts))
+        columns.append(pa.array(texts, pa.large_string()).take(pa.array(codes, mask=codes < 0)))
+    header = pd.DataFrame(columns=[_guarded(str(name)) for name in frame.columns]).to_csv(
+        index=False, lineterminator="\n"
+    )
+    options = csv.WriteOptions(include_header=False, batch_size=2**14, quoting_style="needed" if quoted else "none")
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        file.write(header.encode())
+        csv.write_csv(pa.table(columns, names=list(map(str, frame.columns))), file, options)
+
+
+def read_saved_table(path: Path, text: Iterable[str]) -> pd.DataFrame:
+    """The quick inverse of `write_table`. Columns named in `text` stay text, "" where empty; the rest are inferred."""
+    import pyarrow as pa
+    from pyarrow import csv
+
+    types = {_guarded(name): pa.string() for name in text}
+    converting = csv.ConvertOptions(column_types=types, null_values=[""])
+    with opened(path, str(path)) as file:
+        content = pa.BufferReader(file.read())
+    try:
+        table = csv.read_csv(
+            content, parse_options=csv.ParseOptions(newlines_in_values=True), convert_options=converting
+        )
+    except pa.ArrowInvalid as error:
+        raise TableError.at(str(path), f"it is not as trimodal wrote it ({error}). Make it again.") from None
+    frame = table.to_pandas()
+    for field in table.schema:
+        column: Any = frame[field.name]
+        if pa.types.is_null(field.type):
+            frame[field.name] = np.nan
+        elif pa.types.is_string(field.type) and column.str.startswith("'").any():
+            frame[field.name] = column.map(unguarded)
+    return frame.rename(columns=unguarded)
+
+
+def _guarded(cell: str) -> str:
+    return f"'{cell}" if _FORMULA.match(cell) and not _PLAIN_NUMBER.fullmatch(cell) else cell
+
+
+def unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
