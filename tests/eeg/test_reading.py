@@ -1,5 +1,6 @@
 import zipfile
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
@@ -130,6 +131,41 @@ def test_bad_signals_are_refused(tmp_path):
     refused(write_fif(path, holed), "NaN or infinite samples in F3")
     with pytest.raises(UnusableError, match="identical"):
         encode(write_fif(path, np.tile(noise(1), (19, 1))))
+
+
+def test_a_truncated_brainvision_recording_is_refused(shared, tmp_path):
+    for name, kept in (("test.vhdr", None), ("test.vmrk", None), ("test.eeg", 64 * 5000)):
+        (tmp_path / name).write_bytes((shared / "data" / "eeg-formats" / name).read_bytes()[:kept])
+    refused(Source("eeg", tmp_path / "test.vhdr"), "truncated: it ends at 5 s")
+
+
+def test_an_eeglab_copy_gives_what_the_matlab_file_gives(tmp_path):
+    from scipy.io import savemat
+
+    net = noise(129).astype(np.float32)
+    net[128] = 0
+    channels = np.rec.fromarrays([[*(f"E{number}" for number in range(1, 129)), "Cz"]], dtype=[("labels", object)])
+    fields = {"data": "a.fdt", "nbchan": 129, "pnts": 5000, "trials": 1, "srate": 250, "xmin": 0, "event": []}
+    savemat(tmp_path / "a.set", {"EEG": fields | {"chanlocs": channels}})
+    net.T.tofile(tmp_path / "a.fdt")
+    expected = encode(write_mat(tmp_path / "a.mat", net)).values
+    np.testing.assert_allclose(encode(Source("eeg", tmp_path / "a.set")).values, expected, atol=1e-4)
+
+
+def test_an_egi_folder_gives_what_the_matlab_file_gives(tmp_path):
+    from mffpy.bin_writer import BinWriter
+    from mffpy.writer import Writer
+
+    net = noise(129).astype(np.float32)
+    net[128] = 0
+    writer, signal = Writer(str(tmp_path / "a.mff")), BinWriter(sampling_rate=250)
+    signal.add_block(net)
+    writer.addxml("fileInfo", recordTime=datetime(2020, 1, 1, tzinfo=UTC))
+    writer.add_coordinates_and_sensor_layout("HydroCel GSN 128 1.0")
+    writer.addbin(signal)
+    writer.write()
+    expected = encode(write_mat(tmp_path / "a.mat", net)).values
+    np.testing.assert_allclose(encode(Source("eeg", tmp_path / "a.mff" / "signal1.bin")).values, expected, atol=1e-4)
 
 
 def test_a_header_without_its_data_file_says_so(shared, tmp_path):

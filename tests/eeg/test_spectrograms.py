@@ -54,7 +54,7 @@ def test_a_mel_image_is_the_one_that_matplotlib_draws_however_the_audio_is_cut(s
 
 
 def test_a_click_is_refused(images):
-    with pytest.raises(UnusableError, match="under 0.08 s"):
+    with pytest.raises(UnusableError, match="s of sound"):
         encode_speech(np.ones(100))
 
 

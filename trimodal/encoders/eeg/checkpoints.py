@@ -72,7 +72,7 @@ def load_labram(model: Model, device: str, patches: int) -> Any:
         if (times := weights.get("temporal_embedding")) is not None:
             if patches >= times.shape[1]:
                 raise UserError(
-                    f"{model.path}: this checkpoint takes windows of up to {times.shape[1] - 1} s. Lower window_seconds."
+                    f"{model.path}: it takes windows of up to {times.shape[1] - 1} s. Lower window_seconds."
                 )
             weights["temporal_embedding"] = times[:, : patches + 1]
         fine_tuned = {"use_mean_pooling": "fc_norm.weight" in weights, "qkv_bias": "blocks.0.attn.q_bias" in weights}

@@ -10,7 +10,7 @@ import numpy as np
 
 _ORDER = 4
 _MAINS = (50, 60)
-_CHANNELS_AT_ONCE = 8
+_VALUES_AT_ONCE = 2**18
 _BLOCK_SECONDS = {"butterworth": 120, "fir": 900}
 _BLOCK_VALUES = 2**24
 
@@ -59,21 +59,23 @@ class Filter:
         bins = min(size, new_size) // 2 + 1
         gain = _response(self, new_size)[:bins] * np.float32(ratio)
         frequencies = np.arange(bins) * self.native_rate / size
-        near_mains = np.any([np.abs(frequencies - mains) <= 1 for mains in _MAINS], axis=0)
+        near_mains = np.any([np.abs(frequencies - hertz) <= 1 for hertz in _MAINS], axis=0)
         in_band = near_mains | ((frequencies >= 1) & (frequencies <= 45))
+        weights, ramp = np.array([near_mains, in_band], np.float32), np.linspace(0, 1, size, dtype=np.float32)
         kept = samples[:, max(start - margin, 0) : start - margin + size]
         before = max(margin - start, 0)
         filtered, hum = np.empty((len(samples), count), np.float32), np.empty(len(samples))
-        for first in range(0, len(samples), _CHANNELS_AT_ONCE):
-            rows = slice(first, first + _CHANNELS_AT_ONCE)
+        step = max(1, _VALUES_AT_ONCE // size)
+        for first in range(0, len(samples), step):
+            rows = slice(first, first + step)
             padded = np.pad(
                 kept[rows], ((0, 0), (before, size - before - kept.shape[1])), "reflect", reflect_type=mirror
             )
             # The transform is circular: taking out the line between the ends leaves no step where they meet.
-            padded -= padded[:, :1] + (padded[:, -1:] - padded[:, :1]) * np.linspace(0, 1, size, dtype=np.float32)
+            padded -= padded[:, :1] + (padded[:, -1:] - padded[:, :1]) * ramp
             spectrum = fft.rfft(padded, overwrite_x=True)[:, :bins]
-            power = spectrum.real**2 + spectrum.imag**2
-            hum[rows] = power @ near_mains.astype(np.float32) / (power @ in_band.astype(np.float32) + 1e-30)
+            mains, total = weights @ (np.abs(spectrum) ** 2).T
+            hum[rows] = mains / (total + 1e-30)
             filtered[rows] = fft.irfft(spectrum * gain, new_size)[:, skipped : skipped + count]
         return filtered, hum
 

@@ -15,7 +15,8 @@ CHANNEL_SETS = {
     name: tuple(sites.split())
     for name, sites in {
         "10-20": "Fp1 Fp2 F3 F4 C3 C4 P3 P4 O1 O2 F7 F8 T7 T8 P7 P8 Fz Cz Pz",  # in CBraMod's pretraining order
-        "tridep-29": "Fp2 Fp1 Fz F7 F3 F4 F8 FT7 FC3 FCz FC4 FT8 C3 C4 T7 CP3 CPz CP4 T8 TP7 P3 Pz P4 TP8 P7 P8 O1 Oz O2",
+        "tridep-29": "Fp2 Fp1 Fz F7 F3 F4 F8 FT7 FC3 FCz FC4 FT8 C3 C4 T7 "
+        "CP3 CPz CP4 T8 TP7 P3 Pz P4 TP8 P7 P8 O1 Oz O2",
         "tridep-19": "Fp2 Fp1 F7 F3 F4 F8 FCz C3 C4 T7 CPz T8 P3 Pz P4 P7 P8 O1 O2",
     }.items()
 }

@@ -80,7 +80,7 @@ class CBraMod(_Foundation):
 
 
 class Labram(_Foundation):
-    """LaBraM's patch tokens, averaged. It is told each channel's site; channels at no site that it knows are left out."""
+    """LaBraM's patch tokens, averaged. It is told each channel's site; those at sites it lacks are left out."""
 
     model: str = "braindecode/labram-pretrained"
     """A hub name, a folder saved by braindecode, or the authors' `.pth` file."""

@@ -74,6 +74,9 @@ class Windows:
 class Windower:
     """Works on blocks of some minutes with margins, so that memory does not grow with the recording."""
 
+    _held_until: int
+    _offsets: np.ndarray
+
     def __init__(self, settings: Preprocessing, first: EegChunk) -> None:
         self._settings, self._rate, self._calibrated = settings, first.rate, first.calibrated
         names = pick_channels(settings.channels, first.names)

@@ -1,5 +1,6 @@
 """Opening each kind of EEG file, without yet looking at the signal."""
 
+import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -60,11 +61,15 @@ def _reading(what: str) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, UnusableError | MemoryError) or getattr(error, "errno", None):
             raise
+        if isinstance(error, ImportError) or "pip install" in str(error):  # not to be cached as the file's fault
+            raise OSError(None, f"MNE needs another package for this format: {' '.join(str(error).split())}") from None
         cause = " ".join(str(error).split())[:200] or type(error).__name__
         raise UnusableError(f"it is not a readable {what}; it may be cut short or of another format: {cause}") from None
 
 
 def _through_mne(path: Path, header: bytes, rename: Mapping[str, str], bad: Sequence[str]) -> Recording:
+    if path.name == "signal1.bin":  # stands for its EGI folder, since a source is a file
+        path = path.parent
     suffix = path.suffix.lower()
     if suffix in _BRAINVISION_PARTS and any(path.with_suffix(other).exists() for other in (".vhdr", ".VHDR")):
         raise UnusableError("it is only a part of a BrainVision recording; give the .vhdr file beside it")
@@ -75,6 +80,8 @@ def _through_mne(path: Path, header: bytes, rename: Mapping[str, str], bad: Sequ
         raw = _open_raw(path)
         labels = [label for label, sort in zip(raw.ch_names, raw.get_channel_types(), strict=True) if sort == "eeg"]
         scalp = {name: labels[row] for name, row in scalp_rows(labels, rename).items()}
+        if suffix == ".vhdr":
+            _check_markers(path.with_suffix(".vmrk"), raw.n_times, raw.info["sfreq"])
         if suffix in _EDF_SIGNATURES:
             _check_complete(header, raw.n_times / raw.info["sfreq"])
             if _has_mixed_rates(path, header):  # MNE would resample the EEG to the rate of a faster ECG or microphone
@@ -122,6 +129,13 @@ def _check_complete(header: bytes, seconds: float) -> None:
         raise UnusableError(
             f"it is truncated: it holds {seconds:g} of the {records * record_seconds:g} s in its header"
         )
+
+
+def _check_markers(markers: Path, length: int, rate: float) -> None:
+    """A BrainVision header seldom gives a length, but markers well past the end show that data are lost."""
+    positions = re.findall(rb"(?m)^Mk\d+=[^,]*,[^,]*,(\d+)", markers.read_bytes() if markers.is_file() else b"")
+    if (last := max(map(int, positions), default=0)) > length + rate:
+        raise UnusableError(f"it is truncated: it ends at {length / rate:g} s, its markers at {last / rate:g} s")
 
 
 def _modma128(source: Source, rename: Mapping[str, str]) -> Recording:

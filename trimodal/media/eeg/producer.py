@@ -106,7 +106,7 @@ def _check_size(recording: Recording) -> None:
         raise UnusableError(f"its sampling rate, {recording.rate:g} Hz, is below the {_LOWEST_RATE} Hz that EEG needs")
     if recording.rate * channels > _MOST_VALUES_A_SECOND:
         raise UnusableError(
-            f"{channels} channels at {recording.rate:g} Hz exceed {_MOST_VALUES_A_SECOND:,} samples a second; resample it"
+            f"{channels} channels at {recording.rate:g} Hz exceed {_MOST_VALUES_A_SECOND:,} values a second; resample"
         )
 
 
