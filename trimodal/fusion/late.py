@@ -3,10 +3,11 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, cast
+from itertools import combinations
+from typing import Annotated, Any, ClassVar, Literal, cast
 
 import numpy as np
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat
 
 from trimodal.errors import UserError
 from trimodal.fusion.base import LateRule, Opinion
@@ -20,12 +21,15 @@ _WEIGHT_SD = 0.3
 _LEAST_WEIGHT = 0.05
 """No channel is dropped, since it may be all that a session has."""
 
+_GRID_STEPS = 20
+
 
 class Pooling(LateRule):
     """A rule with no more to fit than a weight for each channel."""
 
-    weights: Literal["fitted", "equal"] | dict[str, PositiveFloat] = "fitted"
-    """`fitted` on out-of-fold predictions and shrunk toward equal, `equal`, or a number for each modality."""
+    weights: Literal["fitted", "equal", "grid"] | dict[str, PositiveFloat] = "fitted"
+    """`fitted` on out-of-fold predictions and shrunk toward equal; `equal`; a number for each modality; or `grid`, the
+    multiples of 0.05 with the best macro-F1 or RMSE out of fold, which overfits in small cohorts."""
 
     @abstractmethod
     def combine(self, blocks: Sequence[Opinion], shares: np.ndarray) -> np.ndarray:
@@ -38,6 +42,9 @@ class Pooling(LateRule):
             return Pooled(self, np.array([self.weights[block.modality] for block in blocks]))
         if self.weights == "equal":
             return Pooled(self, np.ones(len(blocks)))
+        if self.weights == "grid":
+            folds = [held_out for _, held_out in inner.folds]
+            return Pooled(self, search_weights(self, cast(Sequence[Opinion], blocks), target.values, folds)[0])
         estimates = np.stack(
             [np.where(block.present, expected_value(block.values), np.nan) for block in blocks], axis=1
         )
@@ -48,7 +55,11 @@ class Pooling(LateRule):
         return [Trained(fitted, fitted.predict) for fitted in self.fit_all(lessons)]
 
     def restore(self, facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> Fitted:
-        return Pooled(self, arrays["weights"])
+        return Pooled(self.model_copy(update=facts), arrays["weights"])
+
+    def fitted_facts(self) -> dict[str, Any]:
+        """The settings that fitting may have filled in."""
+        return {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +74,7 @@ class Pooled(Fitted):
         )
 
     def state(self) -> State:
-        return {}, {"weights": self.weights}
+        return self.rule.fitted_facts(), {"weights": self.weights}
 
 
 class Weighted(Pooling):
@@ -76,12 +87,35 @@ class Weighted(Pooling):
 class Bayesian(Pooling):
     """The product of the likelihood ratios, each raised to its weight. For a score, Gaussian ones: a weighted mean."""
 
+    prior: Literal["channels", "training"] | Annotated[float, Field(gt=0, lt=1)] = "channels"
+    """`channels`: each one's probability holds the prior already. For two classes, `training` or a number reads the
+    channels' odds as likelihood ratios, and multiplies in the training share of positives or that number."""
+    unanimity: bool = False
+    """Where all channels decide alike, that decision stands, whatever the prior. For use with `calibrate = false`."""
+
+    def fit(self, blocks: Blocks, target: Target, inner: Inner, seed: int) -> Fitted:
+        if self.prior != "channels" and target.kind == "ordered":
+            raise UserError("A Bayesian rule's `prior` needs two classes. Set it to `channels`.")
+        if self.prior == "training" and target.kind == "binary":
+            return self.model_copy(update={"prior": float(target.prior()[1])}).fit(blocks, target, inner, seed)
+        return super().fit(blocks, target, inner, seed)
+
+    def fitted_facts(self) -> dict[str, Any]:
+        return {"prior": self.prior}
+
     def combine(self, blocks: Sequence[Opinion], shares: np.ndarray) -> np.ndarray:
         if blocks[0].values.shape[1] == 1:
             return weighted_mean([block.values for block in blocks], shares)
         # The prior that each channel holds counts once, since the shares sum to one.
         logs = [safe_log(np.where(block.present[:, None], block.values, 1)) for block in blocks]
-        return normalised(np.exp(weighted_mean(logs, shares)))
+        prior = [1 - self.prior, self.prior] if isinstance(self.prior, float) else 1
+        posterior = normalised(np.exp(weighted_mean(logs, shares)) * prior)
+        if not self.unanimity:
+            return posterior
+        called = decide(posterior, weighted_mean([block.cuts for block in blocks], shares))
+        votes = np.stack([np.where(block.present, decide(block.values, block.cuts), np.nan) for block in blocks])
+        overruled = (np.fmin.reduce(votes) == np.fmax.reduce(votes)) & (np.fmin.reduce(votes) != called)
+        return np.where(overruled[:, None], weighted_mean([block.values for block in blocks], shares), posterior)
 
 
 class SoftVoting(Weighted):
@@ -141,3 +175,31 @@ def shrunk_weights(estimates: np.ndarray, truth: np.ndarray, people: int) -> np.
     across = deviations.swapaxes(-1, -2)
     weights = np.linalg.solve(across @ deviations + pull * np.eye(channels), across @ wanted + pull)
     return normalised(np.maximum(weights[..., 0], _LEAST_WEIGHT))
+
+
+def search_weights(
+    rule: Pooling, blocks: Sequence[Opinion], truth: np.ndarray, folds: Sequence[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The positive multiples of 0.05 with the best mean score over `folds` (lists of rows), and each fold's score.
+
+    The score is macro-F1, or RMSE. A tie goes to the smaller spread over folds. Being a maximum, that score is
+    optimistic for these sessions.
+    """
+    edges = np.array([(0, *cuts, _GRID_STEPS) for cuts in combinations(range(1, _GRID_STEPS), len(blocks) - 1)])
+    grid, width = np.diff(edges) / _GRID_STEPS, blocks[0].values.shape[1]
+    present = normalised(np.stack([block.present for block in blocks], axis=1))
+    cuts = weighted_mean([block.cuts for block in blocks], present)
+    decided = np.array([decide(Pooled(rule, weights).predict(blocks), cuts) for weights in grid])
+    answered = [rows[any_present(blocks)[rows]] for rows in folds]
+    scores = np.column_stack([_fold_score(decided[:, rows], truth[rows], width) for rows in answered if len(rows)])
+    means = scores.mean(axis=1) * (1 if width == 1 else -1)
+    best = np.lexsort((scores.std(axis=1).round(12), means.round(12)))[0]
+    return grid[best], scores[best]
+
+
+def _fold_score(decided: np.ndarray, truth: np.ndarray, width: int) -> np.ndarray:
+    if width == 1:
+        return np.sqrt(((decided - truth) ** 2).mean(axis=1))
+    called, actual = decided[..., None] == np.arange(width), truth[:, None] == np.arange(width)
+    involved = called.sum(axis=1) + actual.sum(axis=0)
+    return (2 * (called & actual).sum(axis=1) / np.maximum(involved, 1)).sum(axis=1) / (involved > 0).sum(axis=1)

@@ -12,7 +12,7 @@ from scipy.special import erfcx, expit
 _SIGNAL_SD = 0.6
 """Prior spread of Fisher's z for a score that carries signal. Half of all scores are expected to carry none."""
 _CONSTANT_BELOW = 1e-9
-_SUREST = 1e-12
+_SUREST = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
