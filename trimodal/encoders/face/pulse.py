@@ -15,11 +15,13 @@ from trimodal.records import Features, Missing, measured_mean
 NAMES = ("heart_rate", "signal_quality", "pulse_sdnn", "pulse_rmssd")
 
 # Top, bottom, left and right in the aligned face: the forehead, and a band over both cheeks and the nose.
-_SKIN = (CROP_SIDE * np.array([[0.07, 0.18, 0.33, 0.67], [0.41, 0.53, 0.24, 0.76]])).astype(int)
+_SKIN = (CROP_SIDE * np.array([[1, 6, 7, 21], [11, 17, 6, 22]])) // 28
+_PATCH_ROWS, _PATCH_COLUMNS = 2, 4
+_MIN_QUALITY = {"pos": 2.0, "chrom": 3.0, "ica": 4.0}
 _FULL_ENOUGH = 0.9
 _FEWEST_ACCEPTED = 0.2
 _VARIABILITY_SECONDS = 60
-_VARIABILITY_QUALITY = 10
+_VARIABILITY_QUALITY = 8
 _VARIABILITY_FRAME_RATE = 20
 
 
@@ -30,18 +32,20 @@ class Pulse(PixelEncoder):
     """Seconds in each segment."""
     method: rppg.Method = "pos"
     """How colours become a pulse wave: `pos`, `chrom` or `ica`."""
-    min_quality: float = 3.0
-    """Decibels of power at the pulse, over the rest of the band, below which a window has no heart rate."""
+    min_quality: float | None = None
+    """Decibels of power at the pulse, over the rest of the band, below which a window has no heart rate. The default
+    is a level that simulated noise and drift seldom reach: 2 for `pos`, 3 for `chrom` and 4 for `ica`."""
 
     def open(self) -> Sink:
         return _PulseSink(self)
 
     def measure(self, times: np.ndarray, colours: np.ndarray) -> np.ndarray:
-        """Heart rate and signal quality of one window of frames x mean RGB. The rate is NaN if it is rejected."""
+        """Heart rate and signal quality of one window of frames x patches x RGB. A rejected rate is NaN."""
         if not len(times) or times[-1] - times[0] < _FULL_ENOUGH * self.window:
             return np.full(2, np.nan)
         rate, quality = rppg.heart_rate(times, colours, self.method)
-        return np.array([rate if quality >= self.min_quality else np.nan, quality])
+        floor = _MIN_QUALITY[self.method] if self.min_quality is None else self.min_quality
+        return np.array([rate if quality >= floor else np.nan, quality])
 
 
 class _PulseSink(WindowSink):
@@ -51,11 +55,14 @@ class _PulseSink(WindowSink):
         self._clean: list[tuple[np.ndarray, np.ndarray, float]] = []
 
     def trim(self, chunk: Track) -> Track:
-        """Each crop shrinks to the mean colour of its skin."""
+        """Each crop shrinks to the mean colour of each patch of skin."""
         assert chunk.crops is not None
-        patches = [chunk.crops[:, top:bottom, left:right] for top, bottom, left, right in _SKIN]
-        total = sum(patch.sum(axis=1, dtype=np.uint32).sum(axis=1) for patch in patches)
-        return replace(super().trim(chunk), crops=total / sum(patch[0, ..., 0].size for patch in patches))
+        patches = []
+        for top, bottom, left, right in _SKIN:
+            rows = chunk.crops[:, top:bottom, left:right].reshape(len(chunk), _PATCH_ROWS, -1, right - left, 3)
+            cells = rows.sum(axis=2, dtype=np.uint32).reshape(len(chunk), _PATCH_ROWS * _PATCH_COLUMNS, -1, 3)
+            patches.append(cells.mean(axis=2) / rows.shape[2])
+        return replace(super().trim(chunk), crops=np.hstack(patches))
 
     def describe(self, window: Track, seconds: np.ndarray) -> np.ndarray:
         seen = window[window.success]

@@ -16,12 +16,13 @@ _SLOWEST_FRAME_RATE = 8
 _LONGEST_LOSS = 0.35
 _BEAT_AND_A_HALF = 1.6
 _PEAK_HALF_WIDTH = 0.15
-_FAINTEST = 2e-5
+_FAINTEST = 1e-6
+_BLACK = 0.01
 _LARGEST_BEAT_CHANGE = 0.3
 
 
 def heart_rate(times: np.ndarray, colours: np.ndarray, method: Method) -> tuple[float, float]:
-    """The `peak` of frames x mean RGB. NaN if there is none."""
+    """The `peak` of frames x patches of skin x mean RGB. NaN if there is none."""
     if (found := pulse_wave(times, colours, method)) is None:
         return np.nan, np.nan
     return peak(*found)
@@ -29,55 +30,59 @@ def heart_rate(times: np.ndarray, colours: np.ndarray, method: Method) -> tuple[
 
 def pulse_wave(times: np.ndarray, colours: np.ndarray, method: Method) -> tuple[np.ndarray, float] | None:
     """The wave on an even clock, and that clock's rate. None if frames are too sparse, or the colour is flat."""
-    if len(times) < 2 or np.diff(times).max() > _LONGEST_LOSS or colours.min() <= 0:
+    if len(times) < 2 or np.diff(times).max() > _LONGEST_LOSS:
         return None
     rate = (len(times) - 1) / (times[-1] - times[0])
     if rate < _SLOWEST_FRAME_RATE:
         return None
     clock = np.linspace(times[0], times[-1], len(times))
-    even = np.stack([np.interp(clock, times, channel) for channel in colours.T])
-    if (chrominance := _pos(even, rate)).std() < _FAINTEST:  # as in grey video, where only brightness changes
+    even = np.apply_along_axis(lambda series: np.interp(clock, times, series), 2, colours.T) + _BLACK
+    tints = even[1] / even.sum(axis=0)
+    even = even[:, tints.std(axis=1) > _FAINTEST]  # saturated patches and grey video have no colour to change
+    if not even.size:
         return None
-    return _band_passed(chrominance, rate) if method == "pos" else {"chrom": _chrom, "ica": _ica}[method](
-        even, rate
-    ), rate
+    return (_ica(even, rate) if method == "ica" else _band_passed(_projected(even, rate, method), rate)), rate
 
 
-def _pos(colours: np.ndarray, rate: float) -> np.ndarray:
-    """Wang et al. (2017): project short stretches on the plane orthogonal to the skin's tone, and overlap them."""
+def _projected(colours: np.ndarray, rate: float, method: Method) -> np.ndarray:
+    """POS (Wang et al. 2017) or CHROM (de Haan and Jeanne 2013) on short stretches, overlapped and added.
+
+    Each patch and each stretch is scaled to the same strength, so that a glint or a jerk cannot drown the rest.
+    """
     length = round(_BEAT_AND_A_HALF * rate)
-    stretches = sliding_window_view(colours, length, axis=1)
-    red, green, blue = stretches / stretches.mean(axis=2, keepdims=True)
-    waves = _tuned_sum(green - blue, green + blue - 2 * red)
+    source = 1 + _band_passed(_relative(colours, rate), rate) if method == "chrom" else colours
+    stretches = sliding_window_view(source, length, axis=2)
+    red, green, blue = stretches / stretches.mean(axis=3, keepdims=True) - 1
+    if method == "pos":
+        first, second = green - blue, green + blue - 2 * red
+    else:
+        first, second = 3 * red - 2 * green, 1.5 * blue - 1.5 * red - green
+    waves = _unit(_unit(_unit(first) + _unit(second)).mean(axis=0))
     places = (np.arange(len(waves))[:, None] + np.arange(length)).ravel()
     return np.bincount(places, waves.ravel()) / np.bincount(places)
 
 
-def _chrom(colours: np.ndarray, rate: float) -> np.ndarray:
-    """De Haan and Jeanne (2013): the difference of two chrominance signals, in which motion cancels."""
-    red, green, blue = _band_passed(_relative(colours, rate), rate)
-    return _tuned_sum(3 * red - 2 * green, 1.5 * blue - 1.5 * red - green)
+def _unit(waves: np.ndarray) -> np.ndarray:
+    return waves / np.maximum(np.sqrt(np.einsum("...t,...t", waves, waves)), 1e-9)[..., None]
 
 
 def _ica(colours: np.ndarray, rate: float) -> np.ndarray:
-    """Poh et al. (2010): the independent component with the clearest peak."""
+    """Poh et al. (2010): of the independent components of the mean colour, the one with the clearest peak."""
     from sklearn.decomposition import FastICA
     from sklearn.exceptions import ConvergenceWarning
 
+    patches = _band_passed(_relative(colours, rate), rate)
+    mixed = (patches / patches.std(axis=(0, 2), keepdims=True)).mean(axis=1)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # noise has no such components
-        components = FastICA(random_state=0).fit_transform(_band_passed(_relative(colours, rate), rate).T).T
+        components = FastICA(np.linalg.matrix_rank(mixed), random_state=0).fit_transform(mixed.T).T
     return max(components, key=lambda wave: np.nan_to_num(peak(wave, rate)[1], nan=-np.inf))
 
 
-def _tuned_sum(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    ratio = first.std(axis=-1, keepdims=True) / np.maximum(second.std(axis=-1, keepdims=True), 1e-12)
-    return first + ratio * (second - second.mean(axis=-1, keepdims=True))
-
-
 def _relative(colours: np.ndarray, rate: float) -> np.ndarray:
+    """The change from the colour's moving average, as a share of it."""
     kernel = np.ones(round(_BEAT_AND_A_HALF * rate) | 1)
-    local = np.stack([np.convolve(channel, kernel, "same") for channel in colours])
-    return colours * np.convolve(np.ones(colours.shape[1]), kernel, "same") / local - 1
+    sums = np.apply_along_axis(np.convolve, 2, colours, kernel, "same")
+    return colours * np.convolve(np.ones(colours.shape[2]), kernel, "same") / sums - 1
 
 
 def _band_passed(signals: np.ndarray, rate: float) -> np.ndarray:

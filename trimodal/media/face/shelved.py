@@ -9,8 +9,8 @@ import numpy as np
 from trimodal.errors import UnusableError
 from trimodal.media.base import Request
 from trimodal.media.face.alignment import aligned_crop
-from trimodal.media.face.track import BLENDSHAPES, USUAL_68, Follow, Frame, Track, TrackerName, require_face
-from trimodal.media.face.tracking import CHUNK_FRAMES, track_frames
+from trimodal.media.face.track import BLENDSHAPES, Follow, Frame, Track, TrackerName, require_face
+from trimodal.media.face.tracking import CHUNK_FRAMES, track_frames, track_with_crops
 from trimodal.media.face.video import read_frames
 from trimodal.records import Source
 from trimodal.store.cache import Shelf
@@ -41,21 +41,11 @@ def video_track(
     else:
         index = _Index()
         frames = request.damaged("face", _noting_change(read_frames(source), index))
-        yield from _shelving(_tracked(frames, tracker, follow, "crops" in request.needs), shelf, key, index)
+        track = track_with_crops if "crops" in request.needs else track_frames
+        yield from _shelving(track(frames, tracker, follow), shelf, key, index)
     require_face(index.frames, index.tracked)
     if index.frozen:
         raise UnusableError("it is a still picture: all its frames are the same")
-
-
-def _tracked(frames: Iterator[Frame], tracker: TrackerName, follow: Follow, with_crops: bool) -> Iterator[Track]:
-    crops: list[np.ndarray] = []
-
-    def cut(frame: Frame, mesh: np.ndarray) -> None:
-        crops.append(aligned_crop(frame.image, mesh[USUAL_68, :2]))
-
-    for chunk in track_frames(frames, tracker, follow, cut if with_crops else None):
-        yield replace(chunk, crops=np.stack(crops)) if with_crops else chunk
-        crops.clear()
 
 
 def _with_crops(tracks: Iterator[Track], frames: Iterator[Frame]) -> Iterator[Track]:

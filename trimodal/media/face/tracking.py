@@ -7,6 +7,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from trimodal.media.face.alignment import aligned_crop
 from trimodal.media.face.detector import Square
 from trimodal.media.face.geometry import pose_and_gaze
 from trimodal.media.face.person import Face
@@ -37,6 +38,17 @@ def track_frames(
                 chunk = _Chunk()
         if chunk.count:
             yield chunk.track()
+
+
+def track_with_crops(frames: Iterable[Frame], name: TrackerName, follow: Follow) -> Iterator[Track]:
+    crops: list[np.ndarray] = []
+
+    def cut(frame: Frame, mesh: np.ndarray) -> None:
+        crops.append(aligned_crop(frame.image, mesh[USUAL_68, :2]))
+
+    for chunk in track_frames(frames, name, follow, cut):
+        yield replace(chunk, crops=np.stack(crops))
+        crops.clear()
 
 
 class _Chunk:

@@ -1,0 +1,211 @@
+"""The face channel beside plain scripts. The `track_*` cases need the environment that `.ci/mediapipe` makes."""
+
+import os
+import subprocess
+import sys
+import zipfile
+from functools import partial
+from itertools import cycle, islice
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pandas as pd
+
+from benchmarks import plain_face
+from benchmarks.harness import DATA, main, scratch, show, timed
+from tests.face.clips import encode, images_of, named, painted, plain_track, produce, track_images, write_video
+from trimodal.encoders.face.appearance import Appearance
+from trimodal.encoders.face.behaviour import Behaviour
+from trimodal.encoders.face.lbptop import LbpTop
+from trimodal.encoders.face.lmhi import Lmhi
+from trimodal.encoders.face.pulse import Pulse
+from trimodal.media.face.track import FACE_MODEL, Track
+from trimodal.records import Source
+from trimodal.store.models import ModelRef, fetch
+
+FACES = DATA / "faces"
+HERE = Path(__file__).parent
+MEDIAPIPE_PYTHON = Path(os.environ.get("MEDIAPIPE_ENVIRONMENT", HERE.parent / ".venv-mediapipe")) / "bin" / "python"
+
+
+def _run(cores: int, *command: object) -> None:
+    allowed = sorted(os.sched_getaffinity(0))[:cores]
+    pin = partial(os.sched_setaffinity, 0, allowed)
+    subprocess.run(list(map(str, command)), check=True, capture_output=True, preexec_fn=pin)
+
+
+def _race(case: str, videos: list[Path], cores: int) -> None:
+    """Whole commands, start-up included. `mediapipe` runs without a network."""
+    with scratch() as out:
+        script = [MEDIAPIPE_PYTHON, HERE / "plain_mediapipe.py", fetch(FACE_MODEL).path, out]
+        plain, _ = timed(lambda: _run(cores, "unshare", "-rn", *script, *videos))
+        ours, _ = timed(lambda: _run(cores, sys.executable, "-m", "trimodal", "track", *videos, "--out", out))
+        errors = []
+        for video in videos:
+            theirs = np.load(out / f"{video.stem}.npz")["arr_0"]
+            found = pd.read_csv(out / f"{video.stem}.csv").loc[:, "x_0":"y_477"].to_numpy().reshape(-1, 2, 478).mT
+            eyes = np.linalg.norm(theirs[:, 33] - theirs[:, 263], axis=1)
+            errors.append(np.nanmean(np.linalg.norm(found - theirs, axis=2).mean(axis=1) / eyes))
+    show(f"{case}, {cores} of the cores", plain, ours, f"landmarks within {max(errors):.2%} of the eye distance")
+
+
+def track_one() -> None:
+    _race("Track 5 s at 720p", [FACES / "interview.mp4"], 1)
+    _race("Track 31 s at 240p", [FACES / "still_face.mp4"], 1)
+
+
+def track_folder() -> None:
+    clips = sorted((DATA / "grid").glob("*.mpg"))
+    _race("Track 11 clips of 3 s", clips, 2)
+    _race("Track 13 videos, 69 s in all", [*clips, FACES / "interview.mp4", FACES / "still_face.mp4"], 2)
+
+
+def long_video() -> None:
+    """Peak memory and time of `behaviour` on 6 and 60 minutes. The clip is looped at 2 frames a second."""
+    script = (
+        "import sys, time; from pathlib import Path; from trimodal.encoders.face.behaviour import Behaviour;"
+        "from trimodal.media.base import Request; from trimodal.media.face.producer import FaceProducer;"
+        "from trimodal.records import Source; from trimodal.store.cache import Shelf; sink = Behaviour().open();"
+        "chunks = FaceProducer().stream(Source('video', Path(sys.argv[1])), Request(shelf=Shelf.of(sys.argv[2])));"
+        "frames = sum(sink.push(chunk) or len(chunk) for chunk in chunks); sink.finish();"
+        "peak = [line.split()[1] for line in open('/proc/self/status') if 'VmHWM' in line][0];"
+        "print(f'{int(peak) / 1024:.0f} MB, {1000 * time.process_time() / frames:.1f} ms of CPU a frame')"
+    )
+    images = [image[::2, ::2] for image in images_of(DATA / "grid" / "bbaf2n.mpg")]
+    with scratch() as folder:
+        for minutes in (6, 60):
+            video = write_video(folder / "long.mp4", islice(cycle(images), 120 * minutes), 2, codec="mpeg4")
+            print(f"{minutes} minutes: ", end="", flush=True)
+            subprocess.run([sys.executable, "-c", script, video, str(minutes)], check=True)
+
+
+def _long_table(minutes: float) -> pd.DataFrame:
+    """The real OpenFace table, repeated."""
+    table = pd.read_csv(FACES / "interview_openface.csv", skipinitialspace=True).filter(regex="^(?!eye_lmk|p_)")
+    frames = np.arange(round(1800 * minutes))
+    return table.iloc[frames % len(table)].assign(frame=frames + 1, timestamp=(frames / 30).round(4))
+
+
+def daic_tables() -> None:
+    table = _long_table(16)
+    parts = {
+        "features": table.filter(regex=r"^[xy]_\d").rename(columns=lambda name: name.replace("_", "")),
+        "gaze": table.filter(regex=r"^gaze_\d").rename(columns=lambda name: f"{name[-1]}_{name[5]}"),
+        "pose": table.filter(like="pose_").rename(columns=lambda name: name[-2:]),
+        "AUs": table.filter(like="AU"),
+    }
+    with scratch() as folder:
+        with zipfile.ZipFile(folder / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+            for name, part in parts.items():  # with noise in the last digits, so that it packs like real tables
+                noisy = (part + np.random.default_rng(0).uniform(0, 0.1, part.shape)).round(4)
+                rows = pd.concat([table[["frame", "timestamp", "confidence", "success"]], noisy], axis=1)
+                (folder / name).write_text(rows.to_csv(index=False).replace(",", ", "))
+                archive.write(folder / name, name)
+        first, *others = (Source("clnf", folder / "a.zip", name, options={"table": name}) for name in parts)
+        source = Source("clnf", first.path, first.member, options=first.options, companions=tuple(others))
+        for needs, names in ((["landmarks"], list(parts)), ([], list(parts)[1:])):
+            plain, _ = timed(lambda names=names: [pd.read_csv(folder / name) for name in names], 3)
+            ours, track = timed(partial(produce, source, *needs), 3)
+            show(f"Read {len(names)} CLNF tables of 16 min, zipped against unpacked", plain, ours, f"{len(track)} rows")
+
+
+def _from_table(name: str, plain_script, encoder, agreement) -> None:
+    with scratch() as folder:
+        for minutes in (0.5, 16):
+            _long_table(minutes).to_csv(path := folder / "face.csv", index=False)
+            plain, theirs = timed(partial(plain_script, path), 2)
+            ours, found = timed(
+                lambda path=path: encode(encoder, produce(Source("openface", path), *encoder.needs), 4096), 2
+            )
+            show(f"`{name}` of a table of {minutes} min", plain, ours, agreement(found, theirs))
+
+
+def behaviour() -> None:
+    def agreement(found, theirs):
+        return f"{len(theirs)} measures within {max(abs(named(found)[name] - theirs[name]) for name in theirs):.0e}"
+
+    _from_table("behaviour", plain_face.behaviour, Behaviour(), agreement)
+
+
+def lmhi() -> None:
+    encoder = Lmhi(descriptors=("hog",))
+    _from_table(
+        "lmhi", plain_face.lmhi, encoder, lambda found, theirs: f"within {np.abs(found.values - theirs).max():.0e}"
+    )
+
+
+def _crops(seconds: int) -> Track:
+    crops = produce(Source("video", DATA / "grid" / "bbaf2n.mpg"), "crops").crops
+    return plain_track(np.arange(30 * seconds) / 30, crops=crops[np.arange(30 * seconds) % len(crops)])
+
+
+def lbptop() -> None:
+    for seconds in (5, 60):
+        track = _crops(seconds)
+        plain, theirs = timed(partial(plain_face.lbptop, track.crops), 2)
+        ours, found = timed(partial(encode, LbpTop(window=60), track), 2)
+        show(f"`lbptop` of {seconds} s of crops", plain, ours, f"within {np.abs(found.summary - theirs).max():.0e}")
+
+
+def appearance() -> None:
+    encoder = Appearance()
+    plain_script = plain_face.appearance(fetch(ModelRef(encoder.model)).path)
+    for seconds in (5, 30):
+        track = _crops(seconds)
+        plain, theirs = timed(partial(plain_script, track.crops[::30]), 2)
+        ours, found = timed(partial(encode, encoder, track), 2)
+        show(f"`appearance` of {seconds} s of crops", plain, ours, f"within {np.abs(found.summary - theirs).max():.0e}")
+
+
+def pulse() -> None:
+    crops = _crops(1).crops
+    for seconds in (10, 60):
+        times = np.arange(30 * seconds) / 30
+        gains = 1 + 0.02 * np.sin(2 * np.pi * 1.2 * times)[:, None] * [0.33, 0.77, 0.53]
+        track = plain_track(times, crops=np.stack([cv2.transform(crops[0], np.diag(gain)) for gain in gains]))
+        plain, theirs = timed(partial(plain_face.pulse, track.crops), 2)
+        ours, found = timed(partial(encode, Pulse(), track), 2)
+        show(f"`pulse` of {seconds} s of crops", plain, ours, f"{found.summary[0]:.1f} and {theirs:.1f} bpm")
+
+
+def painted_pulse() -> None:
+    """Accuracy, from a lossless file through the tracker."""
+    images = images_of(FACES / "still_face.mp4")
+    meshes = track_images(images).mesh
+    with scratch() as folder:
+        for bpm, rate in ((50, 25), (50, 30), (150, 25), (150, 30)):
+            video = write_video(folder / "pulse.avi", painted(images, meshes, bpm, rate), rate)
+            rates = encode(Pulse(), produce(Source("video", video), "crops")).values[:, 0]
+            print(f"{bpm} bpm at {rate} frames a second, by window: {rates.round(1)}")
+
+
+def pulse_traces() -> None:
+    """Accuracy of the gate on real traces of poor quality, against each trace's mean reference."""
+    index = pd.read_csv(DATA / "pulse-traces" / "index.csv")
+    for floor in (None, 0, -np.inf):
+        encoder, errors = Pulse(min_quality=floor), []
+        for trace in index.itertuples():
+            colours = pd.read_csv(DATA / "pulse-traces" / trace.trace).to_numpy()[:, None]
+            times = np.arange(len(colours)) / trace.fps
+            for window in range(int(len(times) / trace.fps // encoder.window)):
+                inside = times // encoder.window == window
+                errors.append(abs(encoder.measure(times[inside], colours[inside])[0] - trace.reference_bpm))
+        kept = pd.Series(errors).dropna()
+        print(f"min_quality {floor}: {len(errors) - len(kept)} of {len(errors)} rejected, MAE {kept.mean():.1f} bpm")
+
+
+if __name__ == "__main__":
+    main(
+        track_one,
+        track_folder,
+        daic_tables,
+        behaviour,
+        lmhi,
+        lbptop,
+        appearance,
+        pulse,
+        long_video,
+        painted_pulse,
+        pulse_traces,
+    )
