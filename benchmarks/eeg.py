@@ -114,18 +114,21 @@ def labram() -> None:
 
 def spectrograms() -> None:
     import torch
-    from transformers import AutoImageProcessor, AutoModel
+    from scipy.signal import butter, sosfiltfilt
+    from transformers import AutoImageProcessor, AutoModel, logging
 
     from trimodal.store.models import fetch
 
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
     folder = fetch(ENCODERS.build("eeg_spectrogram", {}).models()[0]).path
     processor, network = AutoImageProcessor.from_pretrained(folder), AutoModel.from_pretrained(folder)
-    sites = SITES[:6]
+    sites, band_pass = SITES[:6], butter(4, (0.5, 50), "bandpass", fs=250, output="sos")
 
     def theirs(source: Source) -> np.ndarray:
         raw = _raw(source, _LABELS[:6]).load_data(verbose="error").resample(250, npad=100, verbose="error")
-        raw.filter(0.5, 50, method="iir", verbose="error").notch_filter([50, 60], verbose="error")
-        images = [plain.eeg_image(signal) for signal in raw.get_data(units="uV")]
+        passed = sosfiltfilt(band_pass, raw.get_data(units="uV"), padtype="even", padlen=2000)
+        images = [plain.eeg_image(signal) for signal in passed]
         with torch.no_grad():
             return network(**processor(images, return_tensors="pt")).last_hidden_state[:, 0].mean(0).numpy()
 
@@ -134,7 +137,7 @@ def spectrograms() -> None:
             "eeg_spectrogram with ViT-B/16, 3 recordings of 6 channels",
             _EEGMAT[:3],
             theirs,
-            lambda source: _ours(source, "eeg_spectrogram", channels=sites),
+            lambda source: _ours(source, "eeg_spectrogram", channels=sites, notch=[]),
         )
 
 

@@ -49,7 +49,7 @@ def test_a_mel_image_is_the_one_that_matplotlib_draws_however_the_audio_is_cut(s
     encode_speech(samples)
     encode_speech(samples / 100, chunk=333)
     expected = plain.mel_image(samples)
-    assert np.abs(images[0].astype(int) - expected).mean() < 3
+    assert np.abs(images[0].astype(int) - expected).mean() < 1
     assert np.abs(images[0].astype(int) - images[1]).mean() < 0.01
 
 

@@ -19,6 +19,7 @@ _FFT = 1024
 _HOP = 512
 _MEL_BANDS = 64
 _RANGE_DECIBELS = 80
+_WIDTH, _HEIGHT = 1200, 400  # of TRI-DEP's figure; networks notice how an image was resized
 _SIDE = 224
 
 
@@ -42,7 +43,8 @@ class EegSpectrogram(_Pictured, EegEncoder):
         return windows.samples
 
     def assemble(self, values: np.ndarray, times: np.ndarray, channels: tuple[str, ...], quality: float) -> Features:
-        bins = np.round(np.geomspace(self.band[0], self.rate / 2, _SIDE) * _FFT / self.rate).astype(int)
+        row_centres = np.geomspace(self.band[0], self.rate / 2, 2 * _HEIGHT + 1)[1::2]
+        bins = np.round(row_centres * _FFT / self.rate).astype(int)
         images = []
         for channel in np.flatnonzero(values.any(axis=(0, 2))):
             frames = sliding_window_view(np.pad(values[:, channel].ravel(), _FFT // 2), _FFT)[::_HOP]
@@ -68,5 +70,7 @@ def picture(power: np.ndarray) -> np.ndarray:
     from PIL import Image
 
     levels = decibels(power / power.max(), 10 ** (-_RANGE_DECIBELS / 10))
-    shades = Image.fromarray(1 - levels.T[::-1] / levels.min()).resize((_SIDE, _SIDE), Image.Resampling.BOX)
-    return colormaps["magma"](np.asarray(shades), bytes=True)[..., :3]
+    shades = Image.fromarray(1 - levels.T[::-1] / levels.min()).resize((_WIDTH, _HEIGHT), Image.Resampling.BOX)
+    figure = Image.fromarray((np.asarray(shades) * 256).clip(0, 255).astype(np.uint8))
+    figure.putpalette(colormaps["magma"](np.arange(256), bytes=True)[:, :3].tobytes())
+    return np.asarray(figure.convert("RGB").resize((_SIDE, _SIDE), Image.Resampling.BILINEAR))
