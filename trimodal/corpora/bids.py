@@ -12,7 +12,6 @@ from trimodal.corpora.released import Record, records, unmatched
 from trimodal.corpora.settings import CorpusSettings
 from trimodal.corpora.tree import File, Tree
 from trimodal.errors import UserError, suggest
-from trimodal.media.sources import open_source
 from trimodal.records import Source
 from trimodal.tables import TableError, read_table
 
@@ -33,14 +32,16 @@ def read(tree: Tree, settings: CorpusSettings) -> Corpus:
     home = _dataset(chosen[0][0])
     listings = [file for _, file in tree.matching(r"participants\.tsv") if file.folders == home[: len(file.folders)]]
     people = _people(max(listings, key=lambda file: len(file.folders))) if listings else {}
-    visits, channels = {}, defaultdict(list)
+    visits: dict[tuple[str, str], Record] = {}
+    channels: dict[str | None, list[tuple[File, Entities]]] = defaultdict(list)
     for match, file in tree.matching(r"(sub-[^_]+)_sessions\.tsv"):
         if _dataset(file) == home:
             rows = records(file.table(["session_id"]), file.place, {**_NAMES, "session_id": "participant"})
             visits |= {(match[1], session.removeprefix("ses-")): record for session, record in rows}
     for _, file in tree.matching(r".*_channels\.tsv"):
         if _dataset(file) == home:
-            channels[(entities := _entities(file)).get("subject")].append((file, entities))
+            entities = _entities(file)
+            channels[entities.get("subject")].append((file, entities))
     items = []
     for file, entities in chosen:
         person, session = f"sub-{entities['subject']}", entities.get("session", "1")
@@ -95,8 +96,7 @@ def _people(file: File) -> dict[str, Record]:
 
 def _participants_table(file: File) -> pd.DataFrame:
     """MODMA's pads its cells with extra tabs. They can go only if every row then fits the header."""
-    with open_source(file.source("")) as stream:
-        content = stream.read()
+    content = file.content()
     tidy = re.sub(rb"\t+", b"\t", content)
     if len({line.strip().count(b"\t") for line in tidy.splitlines() if line.strip()}) == 1:
         return read_table(BytesIO(tidy), file.place, _NAMES)

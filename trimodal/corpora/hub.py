@@ -33,7 +33,8 @@ def recognises(tree: Tree) -> bool:
 
 
 def read(tree: Tree, settings: CorpusSettings) -> Corpus:
-    rows, sides, written = [], [], {}
+    rows, sides = [], []
+    written: dict[str, str] = {}
     for file in _shards(tree):
         side = partition_of([*file.folders[1:], file.name])
         for row in _rows(file):

@@ -9,10 +9,8 @@ import pandas as pd
 from trimodal.corpora.columns import column_values
 from trimodal.corpora.corpus import Item, Problem
 from trimodal.corpora.tree import File
-from trimodal.errors import UnusableError, UserError, suggest
-from trimodal.media.sources import open_source
+from trimodal.errors import UserError, suggest
 from trimodal.splits.split import PARTITIONS, Split
-from trimodal.tables import read_text
 
 Record = dict[str, Any]
 
@@ -53,11 +51,10 @@ def merged(
 def lone_number(file: File, person: str, allowed: range, problems: list[Problem]) -> int | None:
     """The label in a file that holds nothing else."""
     try:
-        with open_source(file.source("")) as stream:
-            number = float(read_text(stream, "").strip().strip(',;"'))
+        number = float(file.content().decode("utf-8-sig").strip().strip(',;"'))
         if number in allowed:
             return int(number)
-    except (UnusableError, OSError, ValueError):
+    except ValueError:
         pass
     reason = f"it does not hold one whole number from {allowed[0]} to {allowed[-1]}, so there is no label"
     problems.append(Problem(person, file.place, reason, excludes=False))

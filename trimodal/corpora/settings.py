@@ -15,7 +15,7 @@ class CorpusSettings(Settings):
     turns: Literal["participant", "all"] = "participant"
     """DAIC-WOZ: whose turns reach the speech and text encoders. The interviewer's prompts give the label away."""
     hog: bool = False
-    """DAIC-WOZ: also read the HOG files, which are three quarters of the download."""
+    """DAIC-WOZ: add the HOG file to the face source, for a decoder of your own. No built-in encoder uses it."""
     task: str | None = None
     """BIDS: read only the recordings of this task."""
     scored: Literal["dev", "test", "none"] = "dev"

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ from trimodal.errors import UnusableError, UserError
 from trimodal.media.archives import is_quick, is_tar, members
 from trimodal.media.sources import open_source
 from trimodal.records import Source
-from trimodal.tables import TableError, read_table
+from trimodal.tables import read_table
+from trimodal.tables.cells import read_bytes
 
 _MOST_FILES = 300_000
 _DEEPEST = 8
@@ -37,15 +39,16 @@ class File:
     def source(self, kind: str, **fields: Any) -> Source:
         return Source(kind, self.path, self.member, **fields)
 
-    def table(self, expect: Iterable[str]) -> pd.DataFrame:
-        """A table that the whole corpus depends on."""
+    def content(self) -> bytes:
+        """A small file that the whole corpus depends on."""
         try:
             with open_source(self.source("")) as stream:
-                return read_table(stream, self.place, expect)
-        except TableError:
-            raise
+                return read_bytes(stream, "")
         except (UnusableError, OSError) as error:
             raise UserError(f"{self.place}: {error}") from None
+
+    def table(self, expect: Iterable[str]) -> pd.DataFrame:
+        return read_table(BytesIO(self.content()), self.place, expect)
 
 
 class Tree:

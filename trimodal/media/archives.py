@@ -83,7 +83,7 @@ class _Member(io.RawIOBase):
     """Seeking is free, and the start is kept: decoders look at a header and the length before they read on."""
 
     def __init__(self, size: int, restart: Callable[[], Iterator[bytes]]) -> None:
-        self.damage: UnusableError | None = None
+        self.damage: UnusableError | OSError | None = None
         self._size, self._restart, self._chunks = size, restart, restart()
         self._position = self._inflated = 0
         self._head = self._chunk = b""
@@ -132,6 +132,8 @@ class _Member(io.RawIOBase):
             self.damage = UnusableError("its archive uses a compression that cannot be read; unpack it first")
         except (*_DAMAGE, StopIteration):
             self.damage = UnusableError("its archive is damaged or cut short inside it; download it again")
+        except OSError as error:
+            self.damage = error
 
 
 def _zip_member(archive: Path, name: str) -> zipfile.ZipInfo:

@@ -63,7 +63,7 @@ def selection_key(source: Source) -> Any:
 def _own_digest(source: Source) -> str:
     def read() -> str:
         with open_source(source) as stream:
-            return hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest()  # type: ignore[call-overload]
 
     if isinstance(source.inline, np.ndarray):
         return xxhash.xxh3_128_hexdigest(str(source.inline.shape).encode() + source.inline.tobytes())

@@ -13,7 +13,7 @@ from trimodal.tables.cells import TableError, opened
 
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
-_NEEDS_QUOTES = re.compile(r'[,"\r\n]')
+_NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
 
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:
