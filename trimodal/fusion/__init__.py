@@ -7,7 +7,13 @@ RULES = Registry[Rule](
     "fusion",
     {
         "bayesian": "trimodal.fusion.late:Bayesian",
+        "concatenation": "trimodal.fusion.early:Concatenation",
+        "cross_attention": "trimodal.fusion.intermediate:CrossAttention",
+        "gated": "trimodal.fusion.intermediate:Gated",
+        "quality_weighted": "trimodal.fusion.learnt:QualityWeighted",
+        "side_by_side": "trimodal.fusion.side_by_side:SideBySide",
         "soft_voting": "trimodal.fusion.late:SoftVoting",
+        "stacking": "trimodal.fusion.learnt:Stacking",
         "voting": "trimodal.fusion.late:Voting",
         "weighted": "trimodal.fusion.late:Weighted",
     },

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 
 from trimodal.learning.blocks import Block
-from trimodal.learning.learner import Learner
+from trimodal.learning.learner import Blocks, Learner
 
 
 class Rule(Learner):
@@ -14,6 +14,11 @@ class Rule(Learner):
 
     subsets: Literal["all", "face", "full"] = "face"
     """Train it on every subset of the modalities; on all of them and on all but the face; or on all of them only."""
+
+
+def modality_numbers(blocks: Blocks) -> list[int]:
+    """For each block, a number for its modality."""
+    return np.unique([block.modality for block in blocks], return_inverse=True)[1].tolist()
 
 
 class LateRule(Rule):

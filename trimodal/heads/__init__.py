@@ -3,4 +3,18 @@
 from trimodal.components import Registry
 from trimodal.learning.learner import Learner
 
-HEADS = Registry[Learner]("heads", {"ridge": "trimodal.heads.ridge:Ridge"})
+HEADS = Registry[Learner](
+    "heads",
+    {
+        "attention": "trimodal.heads.sequence:AttentionPooling",
+        "bilstm": "trimodal.heads.sequence:Bilstm",
+        "cnn": "trimodal.heads.sequence:Cnn",
+        "cnn_bigru": "trimodal.heads.sequence:CnnBigru",
+        "gru_attention": "trimodal.heads.sequence:GruAttention",
+        "lstm": "trimodal.heads.sequence:Lstm",
+        "mlp": "trimodal.heads.sequence:Mlp",
+        "ridge": "trimodal.heads.ridge:Ridge",
+        "search": "trimodal.heads.search:Search",
+        "sklearn": "trimodal.heads.estimator:Sklearn",
+    },
+)

@@ -1,10 +1,10 @@
 """The contract of a head or a fusion rule."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -14,6 +14,29 @@ from trimodal.learning.target import Target
 
 Blocks = Sequence[Block]
 State = tuple[dict[str, Any], dict[str, np.ndarray]]
+
+FEWEST_TRAINING_PEOPLE = 4
+
+
+class Memo(Protocol):
+    """Keeps finished work, so that an interrupted run resumes."""
+
+    def get(self, key: Any) -> State | None: ...
+
+    def put(self, key: Any, facts: Any, arrays: Mapping[str, np.ndarray]) -> None: ...
+
+
+def can_learn_from(target: Target, people: np.ndarray) -> bool:
+    return len(np.unique(people)) >= FEWEST_TRAINING_PEOPLE and target.values.min() < target.values.max()
+
+
+def prefixed(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {prefix + name: array for name, array in arrays.items()}
+
+
+def under(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The inverse of `prefixed`."""
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
 
 def any_present(blocks: Blocks) -> np.ndarray:
@@ -56,11 +79,19 @@ class Lesson:
     target: Target
     inner: Inner
     seed: int
+    memo: Memo | None = None
+    """This lesson's own, for a learner that wants to resume part-way through."""
 
     def take(self, rows: np.ndarray) -> "Lesson":
         return Lesson(
             [block.take(rows) for block in self.blocks], self.target.take(rows), self.inner.take(rows), self.seed
         )
+
+    def having(self, blocks: Blocks) -> tuple["Lesson | None", np.ndarray]:
+        """The lesson on the rows that have one of these blocks, or None if they are too few; and those rows."""
+        rows = np.flatnonzero(any_present(blocks))
+        lesson = self if len(rows) == len(self.target.values) else replace(self.take(rows), memo=self.memo)
+        return lesson if can_learn_from(lesson.target, lesson.inner.groups) else None, rows
 
 
 class Fitted(ABC):
@@ -79,12 +110,23 @@ class Fitted(ABC):
     def parameters(self) -> int:
         return sum(array.size for array in self.state()[1].values())
 
+    def seeds(self) -> Sequence["Fitted"]:
+        """If it averages fits from several seeds, each of them alone."""
+        return ()
+
 
 @dataclass(frozen=True, eq=False)
 class Trained:
     fitted: Fitted
     out_of_fold: Callable[[Blocks], np.ndarray]
     """Takes the lesson's blocks, some perhaps masked, and predicts each session by a fit that left its person out."""
+    seeds: Sequence["Trained"] = ()
+
+    @classmethod
+    def rotating(cls, fitted: Fitted, inner: Inner, fits: Sequence[Fitted]) -> "Trained":
+        """`fits` has one for each inner fold, or none if no out-of-fold prediction will be asked for."""
+        by_seed = zip(fitted.seeds(), *(fit.seeds() for fit in fits), strict=True)
+        return cls(fitted, _Rotation(inner, fits), [cls.rotating(one, inner, rest) for one, *rest in by_seed])
 
 
 class Learner(Component):
@@ -107,9 +149,16 @@ class Learner(Component):
     def restore(self, facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> Fitted:
         """The inverse of `Fitted.state`."""
 
-    def folds_together(self) -> int:
-        """How many outer folds `train_all` should be given at once."""
-        return 1
+    def reads(self, blocks: Blocks) -> Blocks:
+        """Those of its system's blocks that it uses, in its own order. A session that has none is not trained on."""
+        return blocks
+
+    def effort(self, blocks: Blocks) -> float:
+        """Roughly the CPU seconds of one outer fold of a costly learner, judged from sizes alone.
+
+        Short folds are given to `train_all` together, and a short run starts no worker process.
+        """
+        return float("inf")
 
     def fit_all(self, lessons: Sequence[Lesson]) -> list[Fitted]:
         """Override it to fit independent lessons together. None may influence another."""
@@ -122,7 +171,7 @@ class Learner(Component):
             self.fit_all([one for lesson, inner in zip(lessons, parts, strict=True) for one in (lesson, *inner)])
         )
         return [
-            Trained(next(fits), _Rotation(lesson.inner, [next(fits) for _ in inner]))
+            Trained.rotating(next(fits), lesson.inner, [next(fits) for _ in inner])
             for lesson, inner in zip(lessons, parts, strict=True)
         ]
 
@@ -130,7 +179,7 @@ class Learner(Component):
 @dataclass(frozen=True)
 class _Rotation:
     inner: Inner
-    fits: list[Fitted]
+    fits: Sequence[Fitted]
 
     def __call__(self, blocks: Blocks) -> np.ndarray:
         held = [rows for _, rows in self.inner.folds]

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from trimodal.errors import UserError
+from trimodal.learning.learner import FEWEST_TRAINING_PEOPLE, can_learn_from
 from trimodal.learning.target import Target
 from trimodal.splits.split import Fold
-
-FEWEST_TRAINING_PEOPLE = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +26,6 @@ class FoldRows:
 def people_of(sessions: pd.DataFrame) -> np.ndarray:
     """For each session, a number for its participant."""
     return pd.factorize(sessions["participant"], sort=True)[0]
-
-
-def can_learn_from(target: Target, people: np.ndarray) -> bool:
-    return len(np.unique(people)) >= FEWEST_TRAINING_PEOPLE and target.values.min() < target.values.max()
 
 
 def fold_rows(folds: Sequence[Fold], sessions: pd.DataFrame, target: Target, hold_out: bool = False) -> list[FoldRows]:

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from trimodal.fusion.base import Opinion
 from trimodal.learning.blocks import Block
 from trimodal.learning.decision import DecisionSettings
-from trimodal.learning.learner import Inner, Learner, Lesson, State
+from trimodal.learning.learner import Inner, Learner, Lesson, Memo, State
 from trimodal.learning.target import Target
 from trimodal.parallel import Pool
 from trimodal.protocol.folds import FoldRows
@@ -23,14 +23,10 @@ Outcomes = dict[str, list[Outcome]]
 
 _WORTH_A_PROCESS = 2e10
 """Multiplications, over all folds, above which even closed-form heads go to the pool."""
-
-
-class Memo(Protocol):
-    """Keeps finished folds, so that an interrupted run resumes."""
-
-    def get(self, key: Any) -> State | None: ...
-
-    def put(self, key: Any, facts: Any, arrays: Mapping[str, np.ndarray]) -> None: ...
+_WORTH_WORKERS = 6.0
+"""Estimated seconds below which starting processes costs more than it saves."""
+_JOB_SECONDS = 2.5
+"""Short folds of a system are gathered into jobs of about this length, whatever the number of workers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,21 +56,27 @@ class _Job:
     held_out: bool
     keep_state: bool
     earlier: Outcomes
+    memo: Memo | None
+    effort: float
 
     def __call__(self) -> list[Outcome]:
         return run_trials(self.learner, [self._trial(position) for position in self.folds], self.experiment.decision)
+
+    def memo_of(self, position: int) -> Memo | None:
+        fold = self.experiment.folds[position]
+        return None if self.memo is None else _Drawer(self.memo, (self.system.name, fold.repeat, fold.number))
 
     def _trial(self, position: int) -> Trial:
         experiment, fold = self.experiment, self.experiment.folds[position]
         seed = int(np.random.SeedSequence([experiment.seed, fold.repeat, fold.number]).generate_state(1)[0] >> 1)
         target = experiment.target.take(fold.train)
         inner = Inner(experiment.people[fold.train], target.values, seed, experiment.inner_folds, fold.validation)
-        lesson = Lesson([self._training(name, position) for name in self.system.inputs], target, inner, seed)
+        blocks = [self._training(name, position) for name in self.system.inputs]
         tests = {
             condition.name: [self._testing(name, position, condition) for name in self.system.inputs]
             for condition in experiment.conditions
         }
-        return Trial(lesson, tests, self.held_out, self.keep_state)
+        return Trial(Lesson(blocks, target, inner, seed, self.memo_of(position)), tests, self.held_out, self.keep_state)
 
     def _training(self, name: str, position: int) -> Block:
         if self.system.late:
@@ -121,20 +123,23 @@ def cross_predict(
             learnt_from.update(system.inputs)
 
     def jobs(system: System) -> list[_Job]:
-        assert system.learner is not None
-        count, size = len(experiment.folds), system.learner.folds_together()
+        learner, count = system.learner, len(experiment.folds)
+        assert learner is not None
         own, earlier = _only_for(system, experiment), {name: outcomes[name] for name in system.inputs if system.late}
-        spans = [range(start, min(start + size, count)) for start in range(0, count, size)]
+        effort = learner.effort(list(own.blocks.values())) if learner.costly else 0
+        parts = max(1, round(min(count, effort * count / _JOB_SECONDS))) if learner.costly else count
+        spans = [range(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
+        held_out = system.name in learnt_from
         return [
-            _Job(own, system, system.learner, span, system.name in learnt_from, keep_state, earlier) for span in spans
+            _Job(own, system, learner, span, held_out, keep_state, earlier, memo, effort * len(span)) for span in spans
         ]
 
-    outcomes |= _run([job for system in waiting if not system.late for job in jobs(system)], pool, memo)
+    outcomes |= _run([job for system in waiting if not system.late for job in jobs(system)], pool)
     for system in waiting:
         if system.learner is None:
             outcomes[system.name] = outcomes[system.inputs[0]]
         elif system.late:
-            outcomes |= _run(jobs(system), pool, memo, "")
+            outcomes |= _run(jobs(system), pool, "")
     return outcomes
 
 
@@ -149,30 +154,42 @@ def _only_for(system: System, experiment: Experiment) -> Experiment:
     return replace(experiment, blocks={name: experiment.blocks[name] for name in names}, conditions=conditions)
 
 
-def _run(jobs: Sequence[_Job], pool: Pool | None, memo: Memo | None, description: str = "Fitting") -> Outcomes:
+def _run(jobs: Sequence[_Job], pool: Pool | None, description: str = "Fitting") -> Outcomes:
     done: dict[_Job, list[Outcome]] = {}
     multiplications = sum(
         len(block) * block.values.shape[1] * min(block.values.shape)
         for job in jobs
         for block in job.experiment.blocks.values()
     )
-    heavy = [job for job in jobs if multiplications > _WORTH_A_PROCESS or job.learner.costly]
+    large = multiplications > _WORTH_A_PROCESS
+    heavy = [job for job in jobs if large or job.learner.costly]
     for job in heavy:
-        kept = [memo and memo.get(_key(job, position)) for position in job.folds]
+        kept = [(memo := job.memo_of(position)) and memo.get("outcome") for position in job.folds]
         if all(kept):
             done[job] = [Outcome.unpacked(*state) for state in kept if state]
-    sent = [job for job in heavy if job not in done] if pool else []
-    for index, results in progress(pool.map(_Job.__call__, sent) if pool else (), len(sent), description or "Fusing"):
+    sent = sorted((job for job in heavy if job not in done), key=lambda job: -job.effort)
+    inline = not large and sum(job.effort for job in sent) < _WORTH_WORKERS
+    finished = pool.map(_Job.__call__, sent, inline) if pool else enumerate(job() for job in sent)
+    for index, results in progress(finished, len(sent), description or "Fusing"):
         done[sent[index]] = results
-        if memo:
-            for position, outcome in zip(sent[index].folds, results, strict=True):
-                memo.put(_key(sent[index], position), *outcome.packed())
+        for position, outcome in zip(sent[index].folds, results, strict=True):
+            if memo := sent[index].memo_of(position):
+                memo.put("outcome", *outcome.packed())
     outcomes: Outcomes = {}
     for job in progress(jobs, len(jobs) if description else 0, description):
         outcomes.setdefault(job.system.name, []).extend(done.get(job) or job())
     return outcomes
 
 
-def _key(job: _Job, position: int) -> Any:
-    fold = job.experiment.folds[position]
-    return [job.system.name, fold.repeat, fold.number]
+@dataclass(frozen=True)
+class _Drawer:
+    """The part of a memo that belongs to one system in one fold."""
+
+    memo: Memo
+    label: tuple[str, int, int]
+
+    def get(self, key: Any) -> State | None:
+        return self.memo.get([*self.label, key])
+
+    def put(self, key: Any, facts: Any, arrays: Mapping[str, np.ndarray]) -> None:
+        self.memo.put([*self.label, key], facts, arrays)

@@ -10,7 +10,7 @@ import numpy as np
 from trimodal.errors import UserError
 from trimodal.learning.calibration import Calibration, as_score, fit_calibration
 from trimodal.learning.decision import DecisionSettings, even_cuts
-from trimodal.learning.learner import Blocks, Fitted, Learner, Lesson, State, Trained
+from trimodal.learning.learner import Blocks, Fitted, Learner, Lesson, State, Trained, prefixed, under
 
 Pattern = tuple[bool, ...]
 """Which of a system's inputs a session has."""
@@ -116,26 +116,23 @@ class Predictor:
 
     def state(self) -> State:
         facts, arrays = self.fitted.state()
-        arrays = {f"fitted.{name}": array for name, array in arrays.items()}
+        arrays = prefixed("fitted.", arrays)
         for pattern in product((False, True), repeat=self.inputs):
             if any(pattern) and (reading := self.reading(pattern)):
                 parts = {"cuts": reading.cuts, **(vars(reading.calibration) if reading.calibration else {})}
-                arrays |= {f"{_prefix(pattern)}{name}": array for name, array in parts.items()}
+                arrays |= prefixed(_prefix(pattern), parts)
         return {"fitted": facts, "inputs": self.inputs, "width": self.width, "bounds": self.bounds}, arrays
 
     @classmethod
     def restore(cls, learner: Learner, state: State) -> "Predictor":
         facts, arrays = state
 
-        def under(prefix: str) -> dict[str, np.ndarray]:
-            return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
-
         def reading(pattern: Pattern) -> Reading | None:
-            if not (parts := under(_prefix(pattern))):
+            if not (parts := under(_prefix(pattern), arrays)):
                 return None
             return Reading(Calibration(parts["slope"], parts["intercept"]) if "slope" in parts else None, parts["cuts"])
 
-        fitted = learner.restore(facts["fitted"], under("fitted."))
+        fitted = learner.restore(facts["fitted"], under("fitted.", arrays))
         return cls(fitted, reading, facts["inputs"], facts["width"], facts["bounds"])
 
 

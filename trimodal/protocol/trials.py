@@ -2,14 +2,14 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from trimodal.learning.decision import DecisionSettings
-from trimodal.learning.learner import Blocks, Learner, Lesson, State, any_present
-from trimodal.protocol.folds import can_learn_from
+from trimodal.learning.learner import Blocks, Learner, Lesson, State, Trained, prefixed, under
 from trimodal.protocol.predictor import Forecast, Predictor
+from trimodal.protocol.systems import OBSERVED
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,56 +33,64 @@ class Outcome:
     state: State | None = None
     trained: bool = True
     """False if too few training people had its inputs, in which case it abstains."""
+    seeds: Sequence["Outcome"] = ()
+    """If the learner averages several seeds, what each gives alone on the observed data."""
 
     def packed(self) -> State:
-        forecasts = {"": self.out_of_fold, **self.tests}
-        arrays = {f"{name}|{part}": array for name, one in forecasts.items() for part, array in vars(one).items()}
         facts, weights = self.state or (None, {})
-        summary = {
-            "tests": list(self.tests),
-            "seconds": self.seconds,
-            "parameters": self.parameters,
-            "trained": self.trained,
-        }
-        return {**summary, "state": facts}, arrays | {f"state|{name}": array for name, array in weights.items()}
+        arrays = prefixed("state|", weights)
+        for name, forecast in {"": self.out_of_fold, **self.tests}.items():
+            arrays |= prefixed(f"{name}|", vars(forecast))
+        seeds = [outcome.packed() for outcome in self.seeds]
+        for number, (_, own) in enumerate(seeds):
+            arrays |= prefixed(f"seed{number}|", own)
+        summary = {"seconds": self.seconds, "parameters": self.parameters, "trained": self.trained}
+        return {**summary, "tests": list(self.tests), "state": facts, "seeds": [own for own, _ in seeds]}, arrays
 
     @classmethod
     def unpacked(cls, facts: dict, arrays: dict[str, np.ndarray]) -> "Outcome":
-        def under(prefix: str) -> dict[str, np.ndarray]:
-            return {name.partition("|")[2]: array for name, array in arrays.items() if name.startswith(f"{prefix}|")}
-
-        tests = {name: Forecast(**under(name)) for name in facts["tests"]}
-        state = None if facts["state"] is None else (facts["state"], under("state"))
-        return cls(Forecast(**under("")), tests, facts["seconds"], facts["parameters"], state, facts["trained"])
+        return cls(
+            Forecast(**under("|", arrays)),
+            {name: Forecast(**under(f"{name}|", arrays)) for name in facts["tests"]},
+            facts["seconds"],
+            facts["parameters"],
+            None if facts["state"] is None else (facts["state"], under("state|", arrays)),
+            facts["trained"],
+            [cls.unpacked(own, under(f"seed{number}|", arrays)) for number, own in enumerate(facts["seeds"])],
+        )
 
 
 def run_trials(learner: Learner, trials: Sequence[Trial], decision: DecisionSettings) -> list[Outcome]:
-    outcomes, lessons, usable = {}, {}, {}
-    for position, trial in enumerate(trials):
-        whole = trial.lesson
-        rows = usable[position] = np.flatnonzero(any_present(whole.blocks))
-        lesson = whole if len(rows) == len(whole.target.values) else whole.take(rows)
-        if can_learn_from(lesson.target, lesson.inner.groups):
-            lessons[position] = lesson
-        else:
-            tests = {name: Forecast.blank(len(blocks[0]), whole.target.width) for name, blocks in trial.tests.items()}
-            outcomes[position] = Outcome(
-                Forecast.blank(len(whole.target.values), whole.target.width), tests, trained=False
-            )
+    usable = [trial.lesson.having(learner.reads(trial.lesson.blocks)) for trial in trials]
+    lessons = [lesson for lesson, _ in usable if lesson]
     start = time.perf_counter()
     held_out = learner.calibrate or any(trial.held_out or decision.searches(trial.lesson.target) for trial in trials)
-    results = learner.train_all(list(lessons.values()), held_out) if lessons else []
+    results = iter(learner.train_all(lessons, held_out) if lessons else [])
     seconds = (time.perf_counter() - start) / max(len(lessons), 1)
-    for (position, lesson), trained in zip(lessons.items(), results, strict=True):
-        trial, predictor = trials[position], Predictor.of(learner, trained, lesson, decision)
-        sessions = len(trial.lesson.target.values)
+
+    def tested(trial: Trial, trained: Trained, lesson: Lesson, rows: np.ndarray) -> Outcome:
+        predictor = Predictor.of(learner, trained, lesson, decision)
+        out_of_fold = Forecast.blank(0, predictor.width)
         if trial.held_out:
-            out_of_fold = predictor.read(trained.out_of_fold(lesson.blocks), lesson.blocks).placed(
-                usable[position], sessions
-            )
-        else:
-            out_of_fold = Forecast.blank(0, predictor.width)
-        tests = {name: predictor.predict(blocks) for name, blocks in trial.tests.items()}
-        state = predictor.state() if trial.keep_state else None
-        outcomes[position] = Outcome(out_of_fold, tests, seconds, trained.fitted.parameters(), state)
-    return [outcomes[position] for position in range(len(trials))]
+            read = predictor.read(trained.out_of_fold(lesson.blocks), lesson.blocks)
+            out_of_fold = read.placed(rows, len(trial.lesson.target.values))
+        observed = replace(trial, tests={OBSERVED: trial.tests[OBSERVED]}, keep_state=False) if trained.seeds else trial
+        return Outcome(
+            out_of_fold,
+            {name: predictor.predict(blocks) for name, blocks in trial.tests.items()},
+            seconds,
+            trained.fitted.parameters(),
+            predictor.state() if trial.keep_state else None,
+            seeds=[tested(observed, one, lesson, rows) for one in trained.seeds],
+        )
+
+    return [
+        tested(trial, next(results), lesson, rows) if lesson else _untrained(trial)
+        for trial, (lesson, rows) in zip(trials, usable, strict=True)
+    ]
+
+
+def _untrained(trial: Trial) -> Outcome:
+    target = trial.lesson.target
+    tests = {name: Forecast.blank(len(blocks[0]), target.width) for name, blocks in trial.tests.items()}
+    return Outcome(Forecast.blank(len(target.values), target.width), tests, trained=False)

@@ -18,6 +18,7 @@ from trimodal.protocol.folds import FoldRows, fold_rows, people_of
 from trimodal.protocol.loop import Experiment
 from trimodal.protocol.systems import OBSERVED, Condition, System
 from trimodal.runs.lineup import line_up, missing_conditions
+from trimodal.runs.pretrained import with_pretrained
 from trimodal.runs.recipe import Recipe
 from trimodal.runs.splitting import choose_split
 from trimodal.splits.split import Split
@@ -107,6 +108,7 @@ def prepare(plan: Plan, pool: Pool) -> Study:
         first = (extraction.problems or [Problem("", "the split", "its people have no recordings")])[0]
         raise UserError(f"No recording could be used. For one, {first.path}: {first.reason}. Run `trimodal check`.")
     systems, primary = line_up(recipe, blocks)
+    systems = with_pretrained(systems, extraction.fingerprint)
     modalities = sorted({block.modality for block in blocks.values()})
     conditions = [Condition(OBSERVED), *missing_conditions(recipe, modalities), *_degraded(plan, blocks, pool)]
     experiment = Experiment(

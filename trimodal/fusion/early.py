@@ -1,0 +1,123 @@
+"""Early fusion: ridge on the concatenated features."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations, compress
+from typing import Any, Literal
+
+import numpy as np
+
+from trimodal.fusion.base import Rule, modality_numbers
+from trimodal.heads.ridge_path import RidgePath
+from trimodal.learning.blocks import Block
+from trimodal.learning.learner import Blocks, Fitted, Inner, Lesson, State, Trained, prefixed, under
+from trimodal.learning.scaling import Scaler
+from trimodal.learning.target import Target
+
+Subset = tuple[int, ...]
+"""The numbers of some modalities."""
+
+
+class Concatenation(Rule):
+    """Closed-form ridge on the pooled features of the modalities that a session has, each encoder weighing the same.
+
+    It is fitted for each subset of the modalities, so a channel missing at test is as if it had never been there.
+    """
+
+    costly = False
+
+    calibrate: Literal[True] = True
+    """Always on: ridge gives a score, not a probability."""
+
+    def fit(self, blocks: Blocks, target: Target, inner: Inner, seed: int) -> Fitted:
+        return self._train(Lesson(blocks, target, inner, seed)).fitted
+
+    def train_all(self, lessons: Sequence[Lesson], held_out: bool = True) -> list[Trained]:
+        return [self._train(lesson) for lesson in lessons]
+
+    def restore(self, facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> Fitted:
+        modalities = facts["modalities"]
+        scalers = [Scaler.restore(under(f"block{at}.", arrays)) for at in range(len(modalities))]
+        return Joined(scalers, modalities, lambda subset: arrays.get(_name(subset)))
+
+    def _train(self, lesson: Lesson) -> Trained:
+        modalities = modality_numbers(lesson.blocks)
+        scalers = [
+            Scaler.fit(block.values[block.present] if block.present.any() else np.zeros((1, 1)), block.scaling)
+            for block in lesson.blocks
+        ]
+        scaled = [_scaled(scaler, block) for scaler, block in zip(scalers, lesson.blocks, strict=True)]
+        factors = [1 / (np.linalg.norm(own) or 1) for own in scaled]
+
+        @cache
+        def solved(subset: Subset) -> tuple[np.ndarray | None, np.ndarray]:
+            """The weights and leave-person-out scores. A training person's absent block counts as the mean."""
+            chosen = [at for at, modality in enumerate(modalities) if modality in subset]
+            own, rows = lesson.having([lesson.blocks[at] for at in chosen])
+            scores = np.full(len(lesson.target.values), np.nan)
+            if own is None:
+                return None, scores
+            values = np.hstack([scaled[at][rows] * factors[at] for at in chosen])
+            offset = values.mean(axis=0)
+            values -= offset
+            truth = own.target.values[:, None] / own.target.values.std()
+            dual, left_out = RidgePath.of(values, own.inner.groups).solve(truth)
+            weights = dual[:, 0] @ values
+            scores[rows] = left_out[:, 0] + offset @ weights
+            return weights * np.concatenate([np.full(scaled[at].shape[1], factors[at]) for at in chosen]), scores
+
+        def out_of_fold(blocks: Blocks) -> np.ndarray:
+            scores = np.full((len(blocks[0]), 1), np.nan)
+            for subset, rows in _by_subset(blocks, modalities).items():
+                scores[rows, 0] = solved(subset)[1][rows]
+            return scores
+
+        return Trained(Joined(scalers, modalities, lambda subset: solved(subset)[0]), out_of_fold)
+
+
+@dataclass(frozen=True, eq=False)
+class Joined(Fitted):
+    scalers: Sequence[Scaler]
+    modalities: Sequence[int]
+    weights: Callable[[Subset], np.ndarray | None]
+    """None for a subset that too few training people had."""
+
+    def predict(self, blocks: Blocks) -> np.ndarray:
+        scaled = [_scaled(scaler, block) for scaler, block in zip(self.scalers, blocks, strict=True)]
+        scores = np.full((len(blocks[0]), 1), np.nan)
+        for subset, rows in _by_subset(blocks, self.modalities).items():
+            if (weights := self.weights(subset)) is not None:
+                own = [values[rows] for values, of in zip(scaled, self.modalities, strict=True) if of in subset]
+                scores[rows, 0] = (np.hstack(own) * weights).sum(axis=1)
+        return scores
+
+    def state(self) -> State:
+        arrays, numbers = {}, sorted(set(self.modalities))
+        for at, scaler in enumerate(self.scalers):
+            arrays |= prefixed(f"block{at}.", scaler.arrays())
+        for subset in (subset for size in numbers for subset in combinations(numbers, size + 1)):
+            if (weights := self.weights(subset)) is not None:
+                arrays[_name(subset)] = weights
+        return {"modalities": list(self.modalities)}, arrays
+
+    def parameters(self) -> int:
+        return sum(len(scaler.columns) for scaler in self.scalers)
+
+
+def _scaled(scaler: Scaler, block: Block) -> np.ndarray:
+    values = np.zeros((len(block), len(scaler.columns)))
+    values[block.present] = scaler(block.values[block.present])
+    return values
+
+
+def _by_subset(blocks: Blocks, modalities: Sequence[int]) -> dict[Subset, list[int]]:
+    rows: dict[Subset, list[int]] = {}
+    for row, present in enumerate(np.stack([block.present for block in blocks], axis=1)):
+        if subset := tuple(sorted(set(compress(modalities, present)))):
+            rows.setdefault(subset, []).append(row)
+    return rows
+
+
+def _name(subset: Subset) -> str:
+    return "weights." + "+".join(map(str, subset))

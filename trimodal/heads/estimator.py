@@ -1,0 +1,195 @@
+"""Any scikit-learn estimator as a head, with univariate selection."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from pydantic import Field, JsonValue, PositiveInt, model_validator
+from scipy.special import softmax
+
+from trimodal.errors import UserError, suggest
+from trimodal.heads.choosing import held_out_loss
+from trimodal.heads.selection import Ranker, rank_features
+from trimodal.learning.learner import Blocks, Fitted, Inner, Learner, State
+from trimodal.learning.scaling import Scaler
+from trimodal.learning.target import Target
+
+
+class EstimatorHead(Learner):
+    """Scaling, selection and an estimator on a session's pooled features. Subclass it for an estimator of your own."""
+
+    trusted: ClassVar[tuple[str, ...]] = ()
+    """Full names of what a saved estimator may hold beyond its own class and scikit-learn's classes."""
+
+    selection: Ranker | None = None
+    """Rank the features on the training people, and keep the best. Default: keep all."""
+    counts: list[PositiveInt] = Field([1, 2, 5, 10, 20, 50, 100], min_length=1)
+    """How many features to keep. Inner folds choose among these, the smallest on a tie."""
+
+    @abstractmethod
+    def estimator(self, classify: bool) -> Any:
+        """A new, unfitted classifier or regressor."""
+
+    def fit(self, blocks: Blocks, target: Target, inner: Inner, seed: int) -> Fitted:
+        (block,) = blocks
+        count = self._best_count(blocks, target, inner, seed) if self.selection else None
+        return self._fit(*self._ranked(block.pooled(), block.scaling, target), count, target, seed)
+
+    def restore(self, facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> Fitted:
+        import skops.io
+
+        estimator = None
+        if "estimator" in arrays:
+            saved, own = arrays["estimator"].tobytes(), type(self.estimator(len(arrays["prior"]) > 1))
+            unknown = skops.io.get_untrusted_types(data=saved)
+            for name in set(unknown) - {*self.trusted, f"{own.__module__}.{own.__name__}"}:
+                if not _is_sklearn_class(name):
+                    raise UserError(
+                        f"The saved estimator holds '{name}', which is not scikit-learn's. If it is yours, list it in "
+                        "the head's `trusted`."
+                    )
+            estimator = skops.io.loads(saved, trusted=unknown)
+        return Estimated(Scaler.restore(arrays), arrays["columns"], estimator, arrays["prior"], self.calibrate)
+
+    def _ranked(self, values: np.ndarray, scaling: str, target: Target) -> tuple[Scaler, np.ndarray, np.ndarray]:
+        """The scaler, the scaled values, and their columns in the order of merit."""
+        scaler = Scaler.fit(values, scaling)
+        scaled = scaler(values)
+        order = rank_features(scaled, target, self.selection) if self.selection else np.arange(scaled.shape[1])
+        return scaler, scaled, order
+
+    def _fit(
+        self, scaler: Scaler, scaled: np.ndarray, order: np.ndarray, count: int | None, target: Target, seed: int
+    ) -> "Estimated":
+        classify, columns = target.kind != "score", order[:count]
+        estimator = self.estimator(classify)
+        if not len(columns) or target.values.min() == target.values.max():
+            return Estimated(scaler, columns, None, target.prior(), self.calibrate)
+        unseeded = [key for key, value in estimator.get_params().items() if "random_state" in key and value is None]
+        try:
+            estimator.set_params(**dict.fromkeys(unseeded, seed))
+            estimator.fit(scaled[:, columns], target.values.astype(int) if classify else target.values)
+        except ValueError as error:
+            raise _refusal(estimator, error) from None
+        return Estimated(scaler, columns, estimator, target.prior(), self.calibrate)
+
+    def _best_count(self, blocks: Blocks, target: Target, inner: Inner, seed: int) -> int:
+        """A count that the estimator refuses, as PLS does fewer features than components, drops out."""
+        (block,) = blocks
+        counts = sorted({min(count, block.values.shape[1]) for count in self.counts})
+        if len(counts) == 1:
+            return counts[0]
+        found = {count: np.empty((len(block), target.width)) for count in counts}
+        for rows, held in inner.folds:
+            own = target.take(rows)
+            scaler, scaled, order = self._ranked(block.pooled()[rows], block.scaling, own)
+            unseen = scaler(block.pooled()[held])
+            for count in list(found):
+                try:
+                    found[count][held] = self._fit(scaler, scaled, order, count, own, seed).of_scaled(unseen)
+                except UserError:
+                    del found[count]
+                    if not found:
+                        raise
+        return min(found, key=lambda count: round(held_out_loss(found[count], target, self.calibrate), 9))
+
+
+@dataclass(frozen=True, eq=False)
+class Estimated(Fitted):
+    """Nearest neighbours and kernel machines consist of scaled training rows, so their state holds some."""
+
+    scaler: Scaler
+    columns: np.ndarray
+    """The selected ones among the scaler's columns, the best first."""
+    estimator: Any
+    """None if no feature varied, or only one class occurred, which leaves the prior."""
+    prior: np.ndarray
+    calibrated: bool
+
+    def predict(self, blocks: Blocks) -> np.ndarray:
+        (block,) = blocks
+        predictions = np.full((len(block), len(self.prior)), np.nan)
+        if block.present.any():
+            predictions[block.present] = self.of_scaled(self.scaler(block.pooled()[block.present]))
+        return predictions
+
+    def of_scaled(self, scaled: np.ndarray) -> np.ndarray:
+        if self.estimator is None:
+            return np.tile(self.prior, (len(scaled), 1))
+        try:
+            if len(self.prior) == 1:
+                return self.estimator.predict(scaled[:, self.columns]).reshape(-1, 1)
+            probabilities = np.zeros((len(scaled), len(self.prior)))
+            probabilities[:, self.estimator.classes_] = self._probabilities(scaled[:, self.columns])
+        except ValueError as error:
+            raise _refusal(self.estimator, error) from None
+        return probabilities
+
+    def _probabilities(self, values: np.ndarray) -> np.ndarray:
+        if hasattr(self.estimator, "predict_proba"):
+            return self.estimator.predict_proba(values)
+        if not self.calibrated:
+            raise ValueError("it gives no probabilities, so it needs `calibrate = true`")
+        if not hasattr(self.estimator, "decision_function"):
+            return self.estimator.predict(values)[:, None] == self.estimator.classes_
+        margins = self.estimator.decision_function(values)
+        return softmax(margins if margins.ndim > 1 else np.c_[np.zeros(len(margins)), margins], axis=1)
+
+    def state(self) -> State:
+        import skops.io
+
+        saved = {} if self.estimator is None else {"estimator": np.frombuffer(skops.io.dumps(self.estimator), np.uint8)}
+        return {}, {"columns": self.columns, "prior": self.prior, **self.scaler.arrays(), **saved}
+
+    def parameters(self) -> int:
+        """Estimators have no common count, so this is the number of features that it reads."""
+        return len(self.columns)
+
+
+class Sklearn(EstimatorHead):
+    """A scikit-learn classifier for classes, or regressor for a score, named by its class."""
+
+    classifier: str = "LogisticRegression"
+    """Used for classes, such as `LinearDiscriminantAnalysis` or `SVC`."""
+    classifier_parameters: dict[str, JsonValue] = {}
+    """Its constructor's arguments."""
+    regressor: str = "Ridge"
+    """Used for a score, such as `PLSRegression` or `SVR`."""
+    regressor_parameters: dict[str, JsonValue] = {}
+    """Its constructor's arguments."""
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        self.estimator(True)
+        self.estimator(False)
+        return self
+
+    def estimator(self, classify: bool) -> Any:
+        role = "classifier" if classify else "regressor"
+        name, known = getattr(self, role), _estimators(role)
+        if name not in known:
+            raise UserError(f"'{name}' is not a scikit-learn {role}. {suggest(name, known)}")
+        try:
+            return known[name](**getattr(self, f"{role}_parameters"))
+        except TypeError as error:
+            raise UserError(f"{role}_parameters: {error}. See scikit-learn's page on {name}.") from None
+
+
+@cache
+def _estimators(role: str) -> dict[str, type]:
+    from sklearn.utils import all_estimators
+
+    return dict(all_estimators(role))
+
+
+def _is_sklearn_class(name: str) -> bool:
+    module, _, member = name.rpartition(".")
+    found = getattr(import_module(module), member, None) if module.startswith("sklearn.") else None
+    return isinstance(found, type) and found.__module__.startswith("sklearn.")
+
+
+def _refusal(estimator: Any, error: ValueError) -> UserError:
+    return UserError(f"{type(estimator).__name__} cannot be used as set: {str(error).rstrip('.')}. Change the head.")

@@ -1,0 +1,133 @@
+"""The blocks that every network is built from. A network is a function that asks a `Net` for layers by name."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from math import prod
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from trimodal.heads.nets.cells import GruSteps, LstmSteps
+from trimodal.heads.nets.products import affine, route
+
+Tensors = dict[str, Tensor]
+Forward = Callable[["Net", Tensors], Tensor]
+"""From inputs, each members x examples x ..., to members x examples x outputs."""
+
+SHUT = -1e9
+"""Added to a score that a softmax must ignore."""
+_MOMENTUM = 0.1
+
+
+@dataclass(eq=False)
+class Net:
+    """One pass of all the members. No layer mixes members, and each has a random stream of its own."""
+
+    weights: Tensors
+    streams: Sequence[np.random.Generator] = ()
+    """Given in training only."""
+    live: Tensor | None = None
+    """In training, members x examples: false for those that only fill the batch."""
+    precision: str = "float32"
+
+    def weight(self, name: str, shape: tuple[int, ...], bound: float = 0, centre: float = 0) -> Tensor:
+        """It starts uniformly within `bound` of `centre`."""
+        return self.weights[name]
+
+    def dense(self, name: str, x: Tensor, width: int, bias: bool = True, gain: float = 1) -> Tensor:
+        bound = gain / x.shape[-1] ** 0.5
+        weight = self.weight(f"{name}.weight", (width, x.shape[-1]), bound)
+        return affine(x, weight, self.weight(f"{name}.bias", (width,), bound) if bias else None, self.precision)
+
+    def conv(self, name: str, x: Tensor, width: int, bias: bool = True) -> Tensor:
+        """Kernel 3 along the last axis but one, which must hold zeros where masked. It shifts the narrower side."""
+        if x.shape[-1] <= width:
+            edged = functional.pad(x, (0, 0, 1, 1))
+            return self.dense(name, torch.cat([edged[..., :-2, :], x, edged[..., 2:, :]], dim=-1), width, bias)
+        earlier, own, later = self.dense(name, x, 3 * width, bias=False, gain=3**-0.5).chunk(3, dim=-1)
+        total = own + functional.pad(earlier, (0, 0, 1, -1)) + functional.pad(later, (0, 0, -1, 1))
+        return total + along(self.weight(f"{name}.bias", (width,), (3 * x.shape[-1]) ** -0.5), own) if bias else total
+
+    def recurrent(self, name: str, x: Tensor, cell: str, size: int) -> Tensor:
+        """Over members x steps x rows x dims."""
+        width, bound = (4 if cell == "lstm" else 3) * size, size**-0.5
+        given = self.dense(f"{name}.input", x, width, gain=bound * x.shape[-1] ** 0.5)
+        weight = self.weight(f"{name}.weight", (width, size), bound)
+        if cell == "lstm":
+            return LstmSteps.apply(given, weight, route(weight, self.precision))
+        return GruSteps.apply(given, weight, self.weight(f"{name}.bias", (size,), bound), route(weight, self.precision))
+
+    def batch_norm(self, name: str, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        """Training statistics come from the real tokens of the real examples."""
+        mean = self.weight(f"{name}.running_mean", x.shape[-1:])
+        variance = self.weight(f"{name}.running_variance", x.shape[-1:], centre=1)
+        if self.live is None:
+            return self._rescaled(name, (x - along(mean, x)) * along((variance + 1e-5).rsqrt(), x))
+        rows = x.flatten(1, -2)
+        real = self.live.repeat_interleave(rows.shape[1] // self.live.shape[1], dim=1)
+        real = (real if mask is None else real & mask.flatten(1))[:, None].float()
+        count = real.sum(dim=-1, keepdim=True).clamp(min=1)
+        centre = real @ rows / count
+        centred = rows - centre
+        spread = real @ centred.square() / count
+        with torch.no_grad():
+            mean.lerp_(centre[:, 0], _MOMENTUM)
+            variance.lerp_((spread * count / (count - 1).clamp(min=1))[:, 0], _MOMENTUM)
+        return self._rescaled(name, centred * (spread + 1e-5).rsqrt()).view(x.shape)
+
+    def layer_norm(self, name: str, x: Tensor) -> Tensor:
+        return self._rescaled(name, functional.layer_norm(x, x.shape[-1:]))
+
+    def kept(self, shape: Sequence[int], rate: float, device: torch.device) -> Tensor:
+        """Members x ..., false at this rate."""
+        size = prod(shape[1:])
+        draws = np.stack([stream.bit_generator.random_raw(-(-size // 4)) for stream in self.streams])
+        return torch.from_numpy(draws.view(np.uint16)[:, :size] >= rate * 2**16).view(*shape).to(device)
+
+    def dropout(self, x: Tensor, rate: float) -> Tensor:
+        return x * (self.kept(x.shape, rate, x.device) / (1 - rate)) if self.streams and rate else x
+
+    def dropping_modalities(self, present: Tensor, modalities: Sequence[int], rate: float) -> Tensor:
+        """Members x examples x blocks, less whole modalities in training. An example never loses all that it has."""
+        if not (self.streams and rate):
+            return present
+        left = present & self.kept((*present.shape[:2], max(modalities) + 1), rate, present.device)[..., modalities]
+        return torch.where(left.any(dim=-1, keepdim=True), left, present)
+
+    def _rescaled(self, name: str, x: Tensor) -> Tensor:
+        scale, shift = self.weight(f"{name}.weight", x.shape[-1:], centre=1), self.weight(f"{name}.bias", x.shape[-1:])
+        return torch.addcmul(along(shift, x), x, along(scale, x))
+
+
+@dataclass(eq=False)
+class Survey(Net):
+    """A pass on zero weights that notes each weight's shape, bound and centre."""
+
+    asked: dict[str, tuple[tuple[int, ...], float, float]] = field(default_factory=dict)
+    activations: int = 0
+
+    def weight(self, name: str, shape: tuple[int, ...], bound: float = 0, centre: float = 0) -> Tensor:
+        self.asked[name] = tuple(shape), bound, centre
+        return torch.zeros(1, *shape)
+
+    def dense(self, name: str, x: Tensor, width: int, bias: bool = True, gain: float = 1) -> Tensor:
+        result = super().dense(name, x, width, bias, gain)
+        self.activations += x.numel() + result.numel()
+        return result
+
+
+def along(vector: Tensor, x: Tensor) -> Tensor:
+    """Members x width, shaped to meet the last axis of `x`."""
+    return vector.view(len(vector), *(1,) * (x.ndim - 2), -1)
+
+
+def masked_mean(x: Tensor, mask: Tensor) -> Tensor:
+    """Over the last axis but one; zero where nothing is real."""
+    return (x * (mask / mask.sum(dim=-1, keepdim=True).clamp(min=1))[..., None]).sum(dim=-2)
+
+
+def attended(x: Tensor, scores: Tensor, mask: Tensor) -> Tensor:
+    """The mean over the last axis but one, weighted by a softmax of the real tokens' scores, which are ... x 1."""
+    return (x * (scores[..., 0].masked_fill(~mask, SHUT).softmax(dim=-1) * mask)[..., None]).sum(dim=-2)

@@ -1,0 +1,140 @@
+"""The one trainer. It runs many networks as one computation, and each ends as it would have ended alone."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from math import ceil, prod
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from trimodal.errors import UserError
+from trimodal.heads.nets.layers import Forward, Net, Survey, Tensors
+from trimodal.heads.nets.optimiser import Optimiser
+from trimodal.heads.nets.running import computing, gathered, on_device, portions
+from trimodal.heads.neural import Arrays, Neural, Pupil, filled, joined
+
+Team = Sequence[Pupil]
+"""Networks of one lesson that stop together, on their pooled validation loss."""
+
+_NUMBERS_TOGETHER = 2**21
+"""Weights and activations of one step beyond which more members no longer pay."""
+
+
+def train(
+    forward: Forward, teams: Sequence[Team], settings: Neural, start: Arrays | None = None, hurdle: float | None = None
+) -> list[Arrays]:
+    """Each team's weights. With a `hurdle`, the untrained network stays unless the summed loss falls by that much."""
+    alike: dict[tuple, list[int]] = defaultdict(list)
+    for number, team in enumerate(teams):
+        examples = min(max(len(pupil.train) for pupil in team), settings.epoch_size or np.inf)
+        steps = ceil(examples / settings.batch)
+        shapes = tuple((name, array.shape[1:]) for name, array in team[0].inputs.items())
+        alike[steps, ceil(examples / steps), len(team), shapes].append(number)
+    trained = {}
+    with computing() as device:
+        for (steps, batch, size, _), numbers in alike.items():
+            survey = Survey({})
+            forward(survey, on_device({name: x[None, :1] for name, x in teams[numbers[0]][0].inputs.items()}, "cpu"))
+            load = size * (batch * survey.activations + sum(prod(shape) for shape, _, _ in survey.asked.values()))
+            room = max(1, _NUMBERS_TOGETHER // load)
+            for together in np.array_split(numbers, ceil(len(numbers) / room)):
+                # BLAS rounds a batch of one differently, so a network that could have had company trains with a twin.
+                twins = 2 if room > 1 and len(together) * size == 1 else 1
+                cohort = _Cohort([teams[number] for number in together] * twins, forward, settings, device)
+                weights = cohort.train(cohort.initial(survey, start), steps, batch, hurdle)
+                for place, number in enumerate(together):
+                    trained[number] = {name: all_[place * size : (place + 1) * size] for name, all_ in weights.items()}
+    return [trained[number] for number in range(len(teams))]
+
+
+class _Cohort:
+    """Teams whose steps have the same shape. A team that has stopped goes on being computed, and is ignored."""
+
+    def __init__(self, teams: Sequence[Team], forward: Forward, settings: Neural, device: str) -> None:
+        self.forward, self.settings, self.device, self.teams = forward, settings, device, len(teams)
+        pupils = [pupil for team in teams for pupil in team]
+        lessons = {id(pupil.inputs): pupil for pupil in pupils}
+        offsets = dict(zip(lessons, np.cumsum([0, *(len(one.truth) for one in lessons.values())]), strict=False))
+        self.data = on_device(joined([one.inputs | {"truth": one.truth} for one in lessons.values()]), device)
+        self.training = [pupil.train + offsets[id(pupil.inputs)] for pupil in pupils]
+        self.validation = [pupil.validation + offsets[id(pupil.inputs)] for pupil in pupils]
+        self.streams = [np.random.default_rng(pupil.seed) for pupil in pupils]
+
+    def initial(self, survey: Survey, start: Arrays | None) -> Tensors:
+        weights = {}
+        for name, (shape, bound, centre) in survey.asked.items():
+            array = weights[name] = np.zeros((len(self.streams), *shape), dtype=np.float32)
+            for own, stream in zip(array, self.streams if bound else (), strict=False):
+                stream.random(dtype=np.float32, out=own)
+            array *= 2 * bound
+            array += centre - bound
+            if start is not None and not name.startswith("output."):
+                if name not in start or start[name].shape[1:] != shape:
+                    raise UserError(
+                        f"pretrained: the saved network has no '{name}' of shape {shape}. Use the same encoders and "
+                        "layers in both runs."
+                    )
+                array[:] = start[name][0]
+        return on_device(weights, self.device)
+
+    def train(self, weights: Tensors, steps: int, batch: int, hurdle: float | None) -> Arrays:
+        settings, stopping = self.settings, self.settings.stop_on != "never"
+        learnt = [weight.requires_grad_() for name, weight in weights.items() if ".running_" not in name]
+        optimiser = Optimiser(learnt, settings)
+        best = {name: weight.detach().clone() for name, weight in weights.items()} if stopping else weights
+        lowest = self._errors(weights) - hurdle if stopping and hurdle is not None else np.full(self.teams, np.inf)
+        waited = np.zeros(self.teams, dtype=int)
+        for _ in range(settings.epochs):
+            for examples, live in zip(*self._epoch(steps, batch), strict=True):
+                inputs = gathered(self.data, examples)
+                with torch.enable_grad():
+                    found = self.forward(Net(weights, self.streams, live, settings.precision), inputs)
+                    shares = live / live.sum(dim=1, keepdim=True).clamp(min=1)
+                    loss = (_losses(found, inputs["truth"], "loss") * shares).sum()
+                optimiser.step(torch.autograd.grad(loss, learnt, materialize_grads=True))
+            if not stopping:
+                continue
+            errors, going = self._errors(weights), waited < settings.patience
+            better = going & (errors < lowest)
+            lowest, waited = np.where(better, errors, lowest), np.where(better, 0, waited + 1)
+            if better.any():
+                members = self._tensor(np.flatnonzero(better.repeat(len(self.streams) // self.teams)))
+                for name, weight in weights.items():
+                    best[name][members] = weight.detach()[members]
+            if (waited >= settings.patience).all():
+                break
+        result = {name: weight.detach().cpu().numpy() for name, weight in best.items()}
+        if (stopping and np.isinf(lowest).any()) or not all(np.isfinite(array).all() for array in result.values()):
+            raise UserError(f"learning_rate: training diverged at {settings.learning_rate:g}. Lower it.")
+        return result
+
+    def _epoch(self, steps: int, batch: int) -> tuple[Tensor, Tensor]:
+        """Steps x members x batch: the examples, and which are real. They are dealt to the steps in turn."""
+        orders = [stream.permutation(own) for stream, own in zip(self.streams, self.training, strict=True)]
+        examples, live = filled([order[: self.settings.epoch_size] for order in orders], steps * batch)
+        dealt = [array.reshape(-1, batch, steps).transpose(2, 0, 1) for array in (examples, live)]
+        return self._tensor(dealt[0]), self._tensor(dealt[1])
+
+    def _errors(self, weights: Tensors) -> np.ndarray:
+        """Each team's summed validation loss."""
+        examples, live = filled(self.validation)
+        with torch.no_grad():
+            losses = [
+                _losses(self.forward(Net(weights), part), part["truth"], self.settings.stop_on)
+                for part in portions(self.data, self._tensor(examples))
+            ]
+        each = np.where(live, torch.cat(losses, dim=1).cpu().numpy(), 0)
+        return each.reshape(self.teams, -1).sum(axis=1, dtype=float)
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(np.ascontiguousarray(array)).to(self.device)
+
+
+def _losses(found: Tensor, truth: Tensor, measure: str) -> Tensor:
+    if found.shape[-1] == 1:
+        errors = found[..., 0] - truth
+        return errors.square() if measure == "loss" else errors.abs()
+    if measure == "accuracy":
+        return (found.argmax(dim=-1) != truth).float()
+    return -found.mT.log_softmax(dim=1).gather(1, truth.long()[:, None])[:, 0]

@@ -1,0 +1,155 @@
+"""A session's segments as a bounded number of tokens, and their scaling inside the fold."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary, ref
+
+import numpy as np
+
+from trimodal.learning.blocks import Block, Part
+from trimodal.learning.learner import Blocks
+from trimodal.learning.scaling import Scaler
+
+T = TypeVar("T")
+
+_COUNT_COMPONENTS = 64
+_remembered: WeakKeyDictionary[Part, dict[Hashable, Any]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """Tokens in order."""
+
+    values: np.ndarray
+    times: np.ndarray
+    """Seconds; NaN without a clock."""
+    clocks: np.ndarray
+    """Which item of the corpus each belongs to. Times compare only within one."""
+
+    @classmethod
+    def of(cls, block: Block, row: int, tokens: str) -> "Stream":
+        if block.parts is None or tokens == "session":
+            return cls(block.values[row : row + 1], np.full(1, np.nan), np.zeros(1, dtype=int))
+        clocks = np.array([part.item for part in block.parts[row]])
+        if tokens == "item":
+            items = Block.from_parts(block.name, [[part] for part in block.parts[row]], block.scaling, block.names)
+            return cls(items.values, np.full(len(clocks), np.nan), clocks)
+        segments = block.tokens(row)
+        return cls(segments.values, segments.times, clocks[segments.items])
+
+    def take(self, rows: np.ndarray) -> "Stream":
+        return Stream(self.values[rows], self.times[rows], self.clocks[rows])
+
+    def condensed(self, most: int) -> "Stream":
+        """A token that spans two items has no time."""
+        if len(self.values) <= most:
+            return self
+        starts = _run_starts(len(self.values), most)
+        within = np.minimum.reduceat(self.clocks, starts) == np.maximum.reduceat(self.clocks, starts)
+        times = np.where(within, run_means(self.times[:, None], starts)[:, 0], np.nan)
+        return Stream(run_means(self.values, starts), times, self.clocks[starts])
+
+
+def condensed(values: np.ndarray, most: int) -> np.ndarray:
+    """At most that many rows, by averaging neighbours."""
+    return values if len(values) <= most else run_means(values, _run_starts(len(values), most))
+
+
+def _run_starts(length: int, count: int) -> np.ndarray:
+    return np.arange(count) * length // count
+
+
+def run_means(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """The mean of what was measured in each run of rows."""
+    measured = ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        totals = np.add.reduceat(np.where(measured, values, 0), starts)
+        return totals / np.add.reduceat(measured, starts, dtype=np.float32)
+
+
+def once(blocks: Blocks, row: int, question: Hashable, answer: Callable[[], T]) -> T:
+    """A label-free view of a session, worked out once for all folds and forgotten with its parts."""
+    held = [(block, block.parts[row]) for block in blocks if block.present[row] and block.parts is not None]
+    if len(held) < sum(block.present[row] for block in blocks):
+        return answer()
+    known = _remembered.setdefault(held[0][1][0], {})
+    shape = tuple((block.name, block.values.shape[1]) for block in blocks)
+    key = (question, shape, *((block.names, *map(ref, parts)) for block, parts in held))
+    if key not in known:
+        known[key] = answer()
+    return known[key]
+
+
+def padded(values: np.ndarray, lengths: Sequence[int] | np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
+    """Consecutive runs of rows as sequences x length x ..., and the mask of the real ones."""
+    mask = np.arange(length) < np.asarray(lengths)[:, None]
+    spread = np.zeros((*mask.shape, *values.shape[1:]), dtype=values.dtype)
+    spread[mask] = values
+    return spread, mask
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    """Scales tokens, then perhaps projects them. Its width does not depend on what varied in training."""
+
+    scaler: Scaler
+    width: int
+    basis: np.ndarray | None = None
+
+    @classmethod
+    def fit(cls, tokens: np.ndarray, scaling: str, components: int | None) -> "Projection":
+        """Rows with nothing measured play no part."""
+        measured = tokens[~np.isnan(tokens).all(axis=1)]
+        measured = measured if len(measured) else np.zeros((1, tokens.shape[1]))
+        plain = cls(Scaler.fit(measured, scaling), tokens.shape[1])
+        if scaling == "counts":  # how many there are depends on everybody's words, so it must not set the width
+            components = components or _COUNT_COMPONENTS
+        elif components is None or components >= plain.width:
+            return plain
+        return replace(plain, width=components, basis=_principal(plain.scaler(measured), components))
+
+    def __call__(self, tokens: np.ndarray) -> np.ndarray:
+        result = np.zeros((len(tokens), self.width), dtype=np.float32)
+        rows = np.flatnonzero(~np.isnan(tokens).all(axis=1))
+        scaled = self.scaler(tokens[rows])
+        if self.basis is not None:
+            result[rows] = scaled @ self.basis
+        elif len(self.scaler.columns) == self.width:
+            result[rows] = scaled
+        else:
+            result[np.ix_(rows, self.scaler.columns)] = scaled
+        return result
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        basis = {} if self.basis is None else {"basis": self.basis}
+        return {"width": np.array([self.width]), **self.scaler.arrays(), **basis}
+
+    @classmethod
+    def restore(cls, arrays: dict[str, np.ndarray]) -> "Projection":
+        return cls(Scaler.restore(arrays), int(arrays["width"][0]), arrays.get("basis"))
+
+
+def _principal(scaled: np.ndarray, components: int) -> np.ndarray:
+    """Dims x components by randomised SVD, giving a mean variance of one. Columns beyond the rank are zero."""
+    basis = np.zeros((scaled.shape[1], components), dtype=np.float32)
+    if not scaled.any():
+        return basis
+    scaled = scaled.astype(np.float32)
+    probe = np.random.default_rng(0).standard_normal((scaled.shape[1], components + 8), dtype=np.float32)
+    for _ in range(3):
+        probe = scaled.T @ np.linalg.qr(scaled @ probe)[0]
+    directions, sizes, _ = np.linalg.svd(probe, full_matrices=False)
+    kept = min(components, int((sizes > 1e-4 * sizes[0]).sum()))
+    basis[:, :kept] = directions[:, :kept] / np.sqrt((sizes[:kept] ** 2).mean() / len(scaled))
+    return basis
+
+
+def mean_tokens(block: Block, tokens: str = "segment") -> float:
+    """How many tokens a session has on average, without loading any."""
+    if block.parts is None or tokens == "session" or not block.present.any():
+        return 1
+    counts = [
+        sum(part.segments if tokens == "segment" else 1 for part in parts) for parts in block.parts[block.present]
+    ]
+    return float(np.mean(counts))
