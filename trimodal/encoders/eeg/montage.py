@@ -36,7 +36,7 @@ def pick_channels(wanted: ChannelSet | Sequence[str], present: Sequence[str]) ->
         return picked
     raise UnusableError(
         f"it has none of the channels {', '.join(names[:4])}{', ...' * (len(names) > 4)}; it has "
-        f"{', '.join(present[:4])}{', ...' * (len(present) > 4)}. Name its sites with the setting media.eeg.rename"
+        f"{', '.join(present[:4])}{', ...' * (len(present) > 4)}; name its sites with the setting media.eeg.rename"
     )
 
 
