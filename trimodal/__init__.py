@@ -19,6 +19,7 @@ _PUBLIC = {
     "evaluate": "trimodal.runs.evaluation",
     "export": "trimodal.runs.exporting",
     "fetch_models": "trimodal.runs.models",
+    "write_report": "trimodal.runs.result",
     "predict": "trimodal.runs.prediction",
     "read_split": "trimodal.splits.read",
     "write_split": "trimodal.splits.read",

@@ -21,6 +21,7 @@ for command in (
     run.extract,
     track.track,
     transcripts.transcripts,
+    reuse.report,
     reuse.predict,
     reuse.validate,
     reuse.evaluate,

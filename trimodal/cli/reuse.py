@@ -11,6 +11,13 @@ RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of 
 OutFolder = Annotated[Path, typer.Option("--out", help="A new folder for the results.")]
 
 
+def report(run: RunArgument) -> None:
+    """Write a run's report again, from its saved files."""
+    from trimodal.runs.result import write_report
+
+    typer.echo(f"Report: {write_report(run)}")
+
+
 def predict(
     run: RunArgument,
     data: Data,

@@ -1,20 +1,113 @@
-"""The report's page."""
+"""Writing the report: one page that needs nothing else, with its figures and tables also as files."""
 
-import json
+from itertools import groupby
 from pathlib import Path
 
 import jinja2
-import pandas as pd
 
 from trimodal.files import write_atomically
+from trimodal.report import clinical, figures, methods, systems
+from trimodal.report.content import Picture, Run, Section, Table, cell, metric_name
+from trimodal.tables import write_table
 
-_PAGE = """<!doctype html><meta charset="utf-8"><title>trimodal report</title>
-<h1>{{ info.primary }}</h1>{% if info.data.synthetic %}<p>The data are synthetic.</p>{% endif %}
-<p>{{ info.target.description }}; {{ info.split.description }}</p>{{ metrics | safe }}"""
+_LATEX = {
+    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+    "[": "{[}",
+    "*": "{*}",
+    "–": "--",
+    "−": "$-$",
+    "…": r"\ldots{}",
+} | {
+    sign: f"\\text{name}{{}}"
+    for sign, name in {
+        "\\": "backslash",
+        "~": "asciitilde",
+        "^": "asciicircum",
+        "<": "less",
+        ">": "greater",
+        "|": "bar",
+    }.items()
+}
 
 
-def write_report(folder: Path) -> Path:
-    info = json.loads((folder / "run.json").read_bytes())
-    metrics = pd.read_csv(folder / "metrics.csv").to_html(index=False)
-    write_atomically(folder / "report.html", jinja2.Template(_PAGE, autoescape=True).render(info=info, metrics=metrics))
+def write_report(run: Run, folder: Path) -> Path:
+    with figures.drawing():
+        sections = [section for section in _sections(run) if section.parts or any(section.paragraphs)]
+    for part in (part for section in sections for part in section.parts):
+        if isinstance(part, Picture):
+            write_atomically(folder / "figures" / f"{part.name}.svg", part.svg)
+        else:
+            write_table(part.cells, folder / "tables" / f"{part.name}.csv")
+            write_atomically(folder / "tables" / f"{part.name}.tex", _latex(part))
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("trimodal.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    page = templates.get_template("page.html").render(
+        info=run.info, headline=_headline(run), verdict=_face_verdict(run), sections=sections, rows_of=_rows_of
+    )
+    write_atomically(folder / "report.html", page)
     return folder / "report.html"
+
+
+def _sections(run: Run) -> list[Section]:
+    return [
+        systems.scores_section(run),
+        systems.increments_section(run),
+        systems.fusion_section(run),
+        systems.failures_section(run),
+        clinical.clinical_section(run),
+        clinical.shortcuts_section(run),
+        clinical.subgroups_section(run),
+        clinical.coverage_section(run),
+        *systems.further_sections(run),
+        clinical.people_section(run),
+        methods.methods_section(run),
+        methods.checklist_section(run),
+    ]
+
+
+def _headline(run: Run) -> list[tuple[str, str, str]]:
+    rows = {
+        metric: run.scores(metric).reindex([run.primary])[["value", "low", "high"]].astype(float).iloc[0]
+        for metric in run.headline_metrics
+    }
+    return [
+        (metric_name(metric), cell(row["value"], 2), f"{cell(row['low'], 2)} to {cell(row['high'], 2)}")
+        for metric, row in rows.items()
+    ]
+
+
+def _face_verdict(run: Run) -> str:
+    rows = run.tables["increments"].query("modality == 'face' and baseline == 'rest'")
+    return rows["verdict"].iloc[0] if len(rows) else "not measured"
+
+
+def _rows_of(section: Section) -> list[tuple[str, list[Table | Picture]]]:
+    """The parts in runs of one sort, so that small pictures can stand side by side."""
+
+    def sort(part: Table | Picture) -> str:
+        return "tables" if isinstance(part, Table) else "wide" if part.wide else "small"
+
+    return [(name, list(parts)) for name, parts in groupby(section.parts, sort)]
+
+
+def _latex(table: Table) -> str:
+    """Needs the booktabs package."""
+    signs = str.maketrans(_LATEX)
+    head, *body = (
+        " & ".join(text.translate(signs) for text in row) + r" \\"
+        for row in (table.cells.columns, *table.cells.to_numpy())
+    )
+    columns = "".join("p{0.5\\linewidth}" if table.cells[name].str.len().max() > 60 else "l" for name in table.cells)
+    tabular = [
+        f"\\begin{{tabular}}{{{columns}}}",
+        r"\toprule",
+        head,
+        r"\midrule",
+        *body,
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+    return "\n".join(
+        [r"\begin{table}", r"\centering", f"\\caption{{{table.caption.translate(signs)}}}", *tabular, "\\end{table}\n"]
+    )

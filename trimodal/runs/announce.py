@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import pandas as pd
+from rich.console import Console
 from rich.table import Table
 
 from trimodal.corpora.corpus import Corpus
@@ -52,12 +53,12 @@ def announce_result(result: Result) -> None:
     ]
     if systems:
         table = Table("system", *(f"{metric} (95% interval)" for metric in shown), "people", box=None)
-        table.columns[0].overflow = "fold"
+        table.columns[0].no_wrap = True
         for name in systems:
             cells = [_interval(metrics.loc[name, metric]) for metric in shown]
             table.add_row(name + " *" * (name == result.primary), *cells, str(int(metrics.loc[name, shown[0]]["n"])))
         console.print(f"\nScores ({info['split']['partition']}); * is the primary system")
-        console.print(table, width=max(console.width, 100))
+        Console(markup=False, emoji=False, highlight=False, width=200).print(table)  # never cut a name short
     else:
         console.print("\nNobody who was tested has both a label and a prediction, so there are no scores.")
     console.print()

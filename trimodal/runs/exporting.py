@@ -19,6 +19,7 @@ from trimodal.files import new_folder
 from trimodal.learning.blocks import Block
 from trimodal.parallel import Pool
 from trimodal.protocol.tables import shown_classes
+from trimodal.report.content import FEWEST_IN_A_GROUP
 from trimodal.runs.provenance import plan_identity
 from trimodal.runs.recipe import Recipe
 from trimodal.runs.result import Result
@@ -27,8 +28,6 @@ from trimodal.splits.read import read_split
 from trimodal.splits.split import Split
 from trimodal.tables import write_table
 from trimodal.terminal import console
-
-FEWEST_IN_A_GROUP = 5
 
 # Listed, not inferred: a new table or fact stays private until somebody has thought about it.
 _AGGREGATES = (

@@ -38,7 +38,7 @@ def validate(
     workers: int | None = None,
     device: str = "auto",
 ) -> Result:
-    """Score a run's saved model on another corpus. `target.*` overrides say how that corpus's label maps to the model's.
+    """Score a run's saved model on another corpus. `target.*` overrides say how its label maps to the model's.
 
     People with an id or a recording that the run's corpus also had are left out; with `ids_differ`, the latter only.
     """

@@ -84,7 +84,7 @@ def apply_model(model: SavedModel, corpus: Corpus, pool: Pool) -> Application:
         if (now := encoding(channel)) != (then := wanted[channel.name]["encoding"]):
             raise UserError(
                 f"{channel.name}: the model was trained on features from {then}, but this machine would give {now}. "
-                f"Point at the same weights with --set encoders.{channel.name.partition('@')[2]}.model=FOLDER, or run again."
+                f"Point at the same weights with --set encoders.{channel.name.partition('@')[2]}.model=FOLDER."
             )
     extraction = extract_blocks(corpus, channels, pool, recipe.settings.extraction)
     problems = [problem for problem in (*corpus.problems, *extraction.problems) if problem.excludes]

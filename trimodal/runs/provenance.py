@@ -80,7 +80,7 @@ def describe_models(channels: Sequence[Channel]) -> dict[str, str]:
 def describe_data(corpus: Corpus, extraction: Extraction) -> dict[str, Any]:
     return {
         "layout": corpus.layout,
-        "path": corpus.root and str(corpus.root),
+        "path": corpus.origin and str(corpus.origin),
         "options": dict(corpus.options),
         "synthetic": corpus.synthetic,
         "language": corpus.language,

@@ -1,7 +1,7 @@
 """What a run gives, and the folder that holds it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ import pandas as pd
 
 from trimodal.errors import UserError
 from trimodal.files import write_atomically
-from trimodal.tables import write_table
+from trimodal.tables import read_saved_table, write_table
 
 FORMAT = 1
 
@@ -49,22 +49,33 @@ class Result:
         return self.tables["exclusions"]
 
     @classmethod
-    def load(cls, folder: str | Path) -> "Result":
-        """A finished run."""
+    def load(cls, folder: str | Path, without: Collection[str] = ()) -> "Result":
+        """A finished run, less any tables that are not needed."""
         info = read_versioned(Path(folder) / "run.json", FORMAT)
-        tables = {name: read_saved_table(Path(folder) / f"{name}.csv", _TEXT_COLUMNS) for name in info["tables"]}
+        tables = {
+            name: read_saved_table(Path(folder) / f"{name}.csv", _TEXT_COLUMNS)
+            for name in info["tables"]
+            if name not in without
+        }
         return cls(info, tables, Path(folder))
 
     def save(self, folder: Path) -> "Result":
         """Write the tables, then `run.json`, so that a folder that has it has them all; then the report."""
-        from trimodal.report.page import write_report
-
         for name, table in self.tables.items():
             write_table(table, folder / f"{name}.csv")
         info = {"format": FORMAT, **self.info, "tables": list(self.tables)}
         write_atomically(folder / "run.json", json.dumps(info, indent=1, ensure_ascii=False))
         write_report(folder)
         return replace(self, folder=folder)
+
+
+def write_report(run: str | Path) -> Path:
+    """Write a finished run's report again, from its saved files."""
+    from trimodal.report import page
+    from trimodal.report.content import Run
+
+    saved = Result.load(run, without=["predictions"])
+    return page.write_report(Run(saved.info, saved.tables), Path(run))
 
 
 def read_versioned(path: Path, newest: int) -> dict[str, Any]:

@@ -70,12 +70,8 @@ def open_corpus(data: Corpus | str | Path, recipe: Recipe, scored: str = "none")
     options = recipe.settings.corpus
     if not isinstance(data, Corpus):
         return load(data, **{"scored": scored, **options})
-    if data.layout == "avec-2014" and data.root:
-        return load(data.root, **{**data.options, "scored": scored, **options})
-    for key, value in options.items():
-        if data.layout != "arrays" and data.options.get(key) != value:
-            raise UserError(f"The recipe sets corpus.{key}, which the loaded corpus lacks. Pass `run` the data's path.")
-    return data
+    wanted = {**data.options, **({"scored": scored} if data.layout == "avec-2014" else {}), **options}
+    return load(data.origin, **wanted) if data.origin and wanted != data.options else data
 
 
 def channels_for(corpus: Corpus, recipe: Recipe) -> list[Channel]:

@@ -1,0 +1,112 @@
+import re
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import trimodal
+from tests.cohorts import QUICK, gaussian, quick_run, value, write_manifest
+from trimodal.report.clinical import anonymous
+
+HOSTILE = "=cmd|'/C calc'!A0 <script>alert(1)</script> $x^$ 50% {{ 7 * 7 }}"
+
+
+class Page(HTMLParser):
+    def __init__(self, folder):
+        super().__init__()
+        self.tags, self.links, self.words = set(), [], []
+        self.feed((folder / "report.html").read_text(encoding="utf-8"))
+        self.text = " ".join(" ".join(self.words).split())
+        self.first_screen = self.text[: self.text.index("Scores What each")]
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [link for name, link in attributes if name.endswith(("src", "href"))]
+
+    def handle_data(self, data):
+        self.words.append(data)
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    """Patients are older; one site has a hostile name; one recording is lost."""
+    folder = tmp_path_factory.mktemp("report")
+    features, labels, ids = gaussian(people=60, separations={"face": 2.5, "speech": 1.8})
+    data = write_manifest(folder / "data", features, labels, [f"Smith{number}" for number in ids])
+    table = pd.read_csv(data / "manifest.csv")
+    table = table.assign(age=30 + 20 * labels + np.arange(60) % 7, site=[HOSTILE, "clinic"] * 30)
+    table.assign(transcript="my secret words").to_csv(data / "manifest.csv", index=False)
+    (data / "face_Smith007.npy").unlink()
+    return trimodal.run(data, "handcrafted", folder / "run", overrides=QUICK | {"evidence.permutations": 199})
+
+
+def test_the_first_screen_answers_the_four_questions(finished):
+    first = Page(finished.folder).first_screen
+    assert "60 people" in first and f"{value(finished, 'auc'):.2f} AUC" in first
+    assert "Does the face add anything Yes" in first
+    assert re.search(r"What to distrust.*shortcut:demographics", first)
+
+
+def test_it_needs_nothing_else_and_names_nobody(finished):
+    page = Page(finished.folder)
+    assert all(link.startswith("#") for link in page.links) and not page.tags & {"script", "link", "iframe"}
+    assert "does not exist" in page.text
+    shared = [finished.folder / "report.html", *finished.folder.glob("tables/*"), *finished.folder.glob("figures/*")]
+    for path in shared:
+        assert not re.search("Smith|secret|" + re.escape(str(finished.folder.parent)), path.read_text(encoding="utf-8"))
+
+
+def test_users_text_stays_text(finished):
+    assert HOSTILE in Page(finished.folder).text
+    assert f"'{HOSTILE}" in pd.read_csv(finished.folder / "subgroups.csv")["group"].tolist()
+    latex = (finished.folder / "tables" / "subgroups.tex").read_text(encoding="utf-8")
+    assert r"\$x\textasciicircum{}\$ 50\% \{\{" in latex
+
+
+def test_figures_are_files_too_and_the_page_comes_from_the_saved_files_alone(finished, cli):
+    figures = {path.stem: ElementTree.parse(path) for path in finished.folder.glob("figures/*.svg")}
+    assert {"systems", "increments", "missing", "roc", "precision_recall", "reliability", "risk_coverage"} <= set(
+        figures
+    )
+    before = (finished.folder / "report.html").read_bytes()
+    (finished.folder / "report.html").unlink()
+    cli("report", finished.folder)
+    assert (finished.folder / "report.html").read_bytes() == before
+
+
+@pytest.mark.parametrize("kind", ["ordered", "score"])
+def test_other_targets_and_a_single_channel(kind, tmp_path):
+    features, _, ids = gaussian(separations={"speech": 0}, dims=3)
+    scores = features["speech"][:, 0]
+    truth = np.array(["none", "mild", "severe"])[np.digitize(scores, [-0.5, 0.5])] if kind == "ordered" else scores
+    result = quick_run(features, truth, ids, out=tmp_path)
+    page = Page(tmp_path)
+    headline = ("auc", "AUC") if kind == "ordered" else ("rmse", "RMSE")
+    assert f"{value(result, headline[0]):.2f} {headline[1]}" in page.first_screen
+    assert "Not measured" in page.first_screen and ("called severe" in page.text) == (kind == "ordered")
+    assert not re.search(r"\bnan\b", page.text)
+
+
+def test_a_run_that_scores_nobody_still_has_a_report(tmp_path):
+    features, labels, ids = gaussian(people=40)
+    split = trimodal.Split(
+        "blind", partitions={"train": tuple(ids[:20]), "dev": tuple(ids[20:30]), "test": tuple(ids[30:])}
+    )
+    quick_run(features, np.where(np.arange(40) < 30, labels, np.nan), ids, split=split, final=True, out=tmp_path)
+    assert "Nobody who was tested" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    "reason",
+    [
+        "speech file 'ann/07.wav' does not exist. Did you mean 'ann/7.wav'?",
+        r"C:\study\ann\a.wav is cut short",
+        "ann has the same recording as 02010004",
+        'line 3, "ann said this", has no time',
+        "ann_P.zip lacks a transcript",
+    ],
+)
+def test_reasons_lose_what_could_name_a_person(reason):
+    assert not re.search(r"ann|\d", anonymous(reason, {"ann"}))

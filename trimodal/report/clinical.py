@@ -1,0 +1,256 @@
+"""The sections for a clinical reader: discrimination, calibration, shortcuts, subgroups and who was left out."""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from trimodal.report import figures
+from trimodal.report.content import (
+    FEWEST_IN_A_GROUP,
+    Picture,
+    Run,
+    Section,
+    Table,
+    counts,
+    decimals,
+    intervals,
+    metric_name,
+    p_values,
+    table,
+)
+
+_UNIT = {"xlim": (-0.02, 1.02), "ylim": (-0.02, 1.02)}
+_DIAGONAL = ([0, 1], [0, 1])
+
+
+def clinical_section(run: Run) -> Section:
+    calibration, values = run.tables["calibration"], run.tables["predictive_values"]
+    measures = {
+        "measure": map(metric_name, calibration["measure"]),
+        "value (95% interval)": intervals(calibration),
+        "people": calibration["n"],
+    }
+    predictive = {
+        "prevalence": [
+            f"{share:.0%} ({source})" for share, source in zip(values["prevalence"], values["source"], strict=True)
+        ],
+        "positive predictive value": intervals(values, "ppv", "ppv_", ".0%"),
+        "negative predictive value": intervals(values, "npv", "npv_", ".0%"),
+    }
+    ordered = run.info["target"]["kind"] == "ordered"
+    return Section(
+        "Clinical reading",
+        [
+            run.info["evidence"]["tests"].get("threshold", ""),
+            "Curves and predictive values set the lowest class against the others." * ordered,
+        ],
+        [
+            *_discrimination(run),
+            *_reliability(run),
+            *_net_benefit(run),
+            *_confusion(run),
+            *table(
+                "calibration",
+                f"Calibration: ideally intercept 0 and slope 1. {run.interval_method('calibration')}",
+                measures,
+            ),
+            *table(
+                "predictive_values",
+                f"If sensitivity and specificity carry over. {run.interval_method('predictive_values')}",
+                predictive,
+            ),
+        ],
+    )
+
+
+def _discrimination(run: Run) -> list[Picture]:
+    groups = run.tables["curves"].groupby("system", sort=False)
+    by_system = {"primary" if name == run.primary else str(name): rows for name, rows in groups}
+    if not by_system:
+        return []
+    roc = {name: (np.r_[0, 1 - rows["specificity"]], np.r_[0, rows["sensitivity"]]) for name, rows in by_system.items()}
+    precision = {name: (rows["sensitivity"], rows["precision"]) for name, rows in by_system.items()}
+    prevalence = next(iter(by_system.values()))["precision"].iloc[-1]
+    return [
+        Picture(
+            "roc",
+            "ROC. Folds are pooled here, so the area can differ from the AUC, which compares within folds.",
+            figures.curves(roc, ("1 − specificity", "sensitivity"), _DIAGONAL, **_UNIT),
+        ),
+        Picture(
+            "precision_recall",
+            "Precision against recall, at this cohort's prevalence (dashed).",
+            figures.curves(precision, ("recall", "precision"), ([0, 1], [prevalence] * 2), **_UNIT),
+        ),
+    ]
+
+
+def _reliability(run: Run) -> list[Picture]:
+    bins = run.tables["reliability"]
+    if bins.empty:
+        return []
+    span = [bins[["predicted", "low"]].min(axis=None), bins[["predicted", "high"]].max(axis=None)]
+    labels = ("predicted probability", "share of positives") if run.has_classes else ("predicted score", "true score")
+    picture = figures.curves(
+        {"primary": (bins["predicted"], bins["observed"])},
+        labels,
+        _DIAGONAL if run.has_classes else (span, span),
+        (bins["predicted"], bins["low"], bins["high"]),
+        marked=True,
+    )
+    return [
+        Picture("reliability", f"Reliability, in equally filled bins. {run.interval_method('reliability')}", picture)
+    ]
+
+
+def _net_benefit(run: Run) -> list[Picture]:
+    rows = run.tables["net_benefit"]
+    if rows.empty:
+        return []
+    x = rows["threshold"]
+    picture = figures.curves(
+        {"primary": (x, rows["net_benefit"]), "refer everyone": (x, rows["treat_all"])},
+        ("threshold probability", "net benefit"),
+        ([x.min(), x.max()], [0, 0]),
+        (x, rows["low"], rows["high"]),
+        ylim=(-0.1, max(rows["high"].max(), rows["treat_all"].max(), 0) + 0.03),
+    )
+    return [
+        Picture("net_benefit", f"Net benefit; referring nobody is 0. {run.interval_method('net_benefit')}", picture)
+    ]
+
+
+def _confusion(run: Run) -> list[Table]:
+    rows = run.tables["confusion"].astype({"label": str, "prediction": str})
+    called = {
+        name if name == "abstained" else f"called {name}": counts(own["sessions"])
+        for name, own in rows.groupby("prediction", sort=False)
+    }
+    return table("confusion", "Sessions, as a mean over repeats.", {"true class": rows["label"].unique(), **called})
+
+
+def shortcuts_section(run: Run) -> Section:
+    shortcuts, confounders, tests = run.tables["shortcuts"], run.tables["confounders"], run.info["evidence"]["tests"]
+    alone = {
+        "predicting from": shortcuts["description"],
+        f"{metric_name(run.headline_metrics[0])} (95% interval)": intervals(shortcuts),
+        "chance": decimals(shortcuts["chance"]),
+        "primary system": decimals(shortcuts["primary_value"]),
+        "people": shortcuts["n"],
+        "beats chance": shortcuts["flagged"].tolist(),
+    }
+    partial = {
+        "covariate": confounders["covariate"],
+        "share of variance": decimals(confounders["r2"]),
+        "p, Holm": p_values(confounders["p_holm"]),
+        "people": confounders["n"],
+        "flagged": confounders["flagged"].tolist(),
+    }
+    return Section(
+        "Shortcuts and confounders",
+        parts=[
+            *table("shortcuts", f"{tests.get('shortcuts', '')} {run.interval_method('shortcuts')}", alone),
+            *table("confounders", tests.get("confounders", ""), partial),
+        ],
+    )
+
+
+def subgroups_section(run: Run) -> Section:
+    rows = run.tables["subgroups"]
+    rows = rows.assign(**{name: rows[name].where(rows["n"] >= FEWEST_IN_A_GROUP) for name in ("value", "positives")})
+    groups = rows.drop_duplicates(["covariate", "group"]).set_index(["covariate", "group"])
+    columns = {
+        "group": [f"{covariate}: {group}" for covariate, group in groups.index],
+        "people": groups["n"],
+        "sessions": counts(groups["sessions"]),
+    }
+    if run.has_classes:
+        columns["positive"] = counts(groups["positives"])
+    for metric, own in rows.groupby("metric", sort=False):
+        columns[metric_name(str(metric))] = intervals(own.set_index(["covariate", "group"]).reindex(groups.index))
+    return Section(
+        "Subgroups",
+        parts=table(
+            "subgroups",
+            f"The primary system, in groups of {FEWEST_IN_A_GROUP} or more. {run.interval_method('subgroups')}",
+            columns,
+        ),
+    )
+
+
+def coverage_section(run: Run) -> Section:
+    rows, risks = run.tables["coverage"], run.tables["risk_coverage"]
+    own = (rows["system"] == run.primary) & (rows["condition"] == "observed")
+    caption = f"Sessions without a prediction stay in the denominators. {run.interval_method('coverage')}"
+
+    def listed(part: pd.DataFrame, labels: list[str]) -> dict:
+        shares = intervals(part, "coverage", form=".0%")
+        return {
+            "of": labels,
+            "people": part["people"],
+            "sessions": counts(part["sessions"]),
+            "answered": counts(part["answered"]),
+            "coverage": shares,
+        }
+
+    groups = [
+        group if covariate == "all" else f"{covariate}: {group}"
+        for covariate, group in rows[own][["covariate", "group"]].to_numpy()
+    ]
+    others = rows[~own & (rows["covariate"] == "all")]
+    names = [
+        condition if system == run.primary else system
+        for system, condition in others[["system", "condition"]].to_numpy()
+    ]
+    parts: list[Table | Picture] = [
+        *table("coverage", f"The primary system. {caption}", listed(rows[own], groups)),
+        *table(
+            "coverage_by_condition",
+            "Coverage of each channel, and in each condition.",
+            listed(others, names),
+            folded=True,
+        ),
+    ]
+    if len(risks):
+        series = {f"by {name}": (part["coverage"], part["risk"]) for name, part in risks.groupby("ranking", sort=False)}
+        picture = figures.curves(series, ("coverage", "error rate" if run.has_classes else "MAE"), xlim=(0, 1.02))
+        parts.append(
+            Picture(
+                "risk_coverage", f"Error when only the best sessions, {' or '.join(series)}, are answered.", picture
+            )
+        )
+    return Section("Coverage", parts=parts)
+
+
+def people_section(run: Run) -> Section:
+    flow, rows, classes = run.tables["flow"], run.tables["exclusions"], run.info["target"]["classes"]
+    people = set(rows["participant"])
+    causes = {reason: anonymous(reason, people) for reason in rows["reason"].unique()}
+    rows = rows.assign(reason=rows["reason"].map(causes), modality=rows["modality"].replace("", "the session"))
+    grouped = rows.groupby(["modality", "reason"])
+    sizes = grouped.size()
+    columns = {"of": sizes.index.get_level_values(0), "reason": sizes.index.get_level_values(1), "count": sizes}
+    columns["people"] = grouped["participant"].nunique()
+    labels = rows["label"].map(lambda label: f"{label:g}" if isinstance(label, float) else str(label))
+    for index, name in enumerate(classes):
+        is_class = labels == (str(index) if len(classes) == 2 else name)
+        columns[f"class {name}"] = is_class.groupby([rows["modality"], rows["reason"]]).sum()
+    return Section(
+        "People and exclusions",
+        ["Nothing was excluded."] * rows.empty,
+        [
+            *table("flow", "From the data to the scores.", {name: flow[name] for name in flow}),
+            *table("exclusions", "What was left out. exclusions.csv has each case, with ids and paths.", columns),
+        ],
+    )
+
+
+def anonymous(reason: str, people: Collection[str]) -> str:
+    """A reason without its quotations, paths, numbers and ids, any of which could point at a person."""
+    reason = re.sub(r"\s*Did you mean .*", "", reason)
+    reason = re.sub(
+        r"""(?<!\w)'.*?'(?!\w)|".*?"|\S*[/\\]\S*|\S+\.[A-Za-z]\w{1,4}\b|[\w.-]*\d(?:[\w.-]*\w)?""", "…", reason
+    )
+    return re.sub(r"[\w-]+", lambda word: "…" if len(word[0]) > 1 and word[0] in people else word[0], reason)

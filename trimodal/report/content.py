@@ -1,0 +1,119 @@
+"""What a report is made of, and how its numbers are written."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from trimodal.evidence.findings import METRIC_NAMES
+
+UNDEFINED = "–"
+FEWEST_IN_A_GROUP = 5
+"""A smaller group's results would tell of single people, so nothing that is meant for sharing has them."""
+
+_RARER_METRICS = {
+    "brier": "Brier score",
+    "f1_negative": "F1, negative class",
+    "f1_positive": "F1, positive class",
+    "pearson": "Pearson's r",
+    "r2": "R²",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A run's saved `run.json` and tables."""
+
+    info: Mapping[str, Any]
+    tables: Mapping[str, pd.DataFrame]
+
+    @property
+    def primary(self) -> str:
+        return self.info["primary"]
+
+    @property
+    def has_classes(self) -> bool:
+        return self.info["target"]["kind"] != "score"
+
+    @property
+    def headline_metrics(self) -> list[str]:
+        """The metric that gains are measured in, then the field's usual one."""
+        usual = ["macro_f1"] if self.has_classes else ["mae"]
+        return [self.info["evidence"]["metric"], *usual]
+
+    def scores(self, metric: str, condition: str = "observed") -> pd.DataFrame:
+        """Indexed by system."""
+        metrics = self.tables["metrics"]
+        return metrics[(metrics["metric"] == metric) & (metrics["condition"] == condition)].set_index("system")
+
+    def interval_method(self, table: str) -> str:
+        about = self.info["evidence"]["intervals"].get(table)
+        return f"95% intervals: {about['method']}. Unit: the {about['unit']}." if about else ""
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Cells are text, ready to show. `name` is that of its CSV and LaTeX files."""
+
+    name: str
+    caption: str
+    cells: pd.DataFrame
+    folded: bool = False
+    """Long tables start folded."""
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str
+    caption: str
+    svg: str
+    wide: bool = False
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    paragraphs: Sequence[str] = ()
+    parts: Sequence[Table | Picture] = ()
+
+
+def table(name: str, caption: str, columns: Mapping[str, Iterable[Any]], folded: bool = False) -> list[Table]:
+    """One table, or none if it would have no rows."""
+    cells = pd.DataFrame({heading: [cell(value) for value in values] for heading, values in columns.items()})
+    return [Table(name, caption, cells, folded)] if len(cells) else []
+
+
+def cell(value: Any, digits: int = 3) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if pd.isna(value):
+        return UNDEFINED
+    return f"{value:z.{digits}f}" if isinstance(value, float) else str(value)
+
+
+def decimals(values: Iterable[float]) -> list[str]:
+    return [cell(float(value)) for value in values]
+
+
+def counts(values: Iterable[float]) -> list[str]:
+    """Means over repeats need not be whole."""
+    return [UNDEFINED if pd.isna(value) else f"{value:,.1f}".removesuffix(".0") for value in values]
+
+
+def p_values(values: Iterable[float]) -> list[str]:
+    return [UNDEFINED if pd.isna(value) else f"{value:.2g}" for value in values]
+
+
+def intervals(rows: pd.DataFrame, value: str = "value", prefix: str = "", form: str = "z.2f") -> list[str]:
+    """`0.81 (0.70 to 0.90)` for each row."""
+    return [
+        UNDEFINED
+        if pd.isna(point)
+        else f"{point:{form}}" + ("" if pd.isna(low) else f" ({low:{form}} to {high:{form}})")
+        for point, low, high in zip(rows[value], rows[f"{prefix}low"], rows[f"{prefix}high"], strict=True)
+    ]
+
+
+def metric_name(metric: str) -> str:
+    return (METRIC_NAMES | _RARER_METRICS).get(metric, metric.replace("_", " "))

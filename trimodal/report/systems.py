@@ -1,0 +1,213 @@
+"""The sections that compare systems: scores, increments, fusion, and channels that fail."""
+
+from collections import defaultdict
+from typing import Any
+
+import pandas as pd
+
+from trimodal.evidence.gains import modalities_of
+from trimodal.report import figures
+from trimodal.report.content import (
+    Picture,
+    Run,
+    Section,
+    Table,
+    counts,
+    decimals,
+    intervals,
+    metric_name,
+    p_values,
+    table,
+)
+
+_LOWER_IS_BETTER = ("mae", "rmse")
+_CHANCE = {"auc": 0.5}
+_TEST_AND_INTERVAL = (
+    "The tests ask whether a channel carries information that the others lack. The interval says how far this "
+    "system's score moved, so it can include zero for a channel that adds."
+)
+
+
+def scores_section(run: Run) -> Section:
+    everything = run.scores(run.headline_metrics[0]).index
+    if everything.empty:
+        return Section("Scores")
+    modalities, rule = run.info["modalities"], run.primary.partition(":")[2]
+    without_face = "+".join(modality for modality in modalities if modality != "face")
+    singles = [name for one in modalities for name in everything if name.partition("@")[0] == one]
+    lone = {one for one in modalities if sum(name.startswith(f"{one}@") for name in singles) == 1}
+    controls = [name for name in everything if name.startswith(("shortcut:", "baseline:"))]
+    wanted = [
+        run.primary,
+        *(name for name in everything if name.startswith(f"{'+'.join(modalities)}:")),
+        f"{without_face}:{rule}",
+        *sorted(name for name in singles if "@" not in name or name.partition("@")[0] not in lone),
+        *controls,
+    ]
+    shown = [name for name in dict.fromkeys(wanted) if name in everything]
+    panels = {metric_name(one): (run.scores(one).reindex(shown), _CHANCE.get(one)) for one in run.headline_metrics}
+    colours = [
+        figures.PRIMARY if name == run.primary else figures.CAUTION if name in controls else figures.OTHER
+        for name in shown
+    ]
+    caption = "The primary system is blue; shortcuts and baselines are orange. " + run.interval_method("metrics")
+    own = run.tables["metrics"].query("system == @run.primary and condition == 'observed'")
+    by_metric = {
+        "metric": map(metric_name, own["metric"]),
+        "value (95% interval)": intervals(own, form="z.3f"),
+        "mean over folds": decimals(own["fold_mean"]),
+        "SD over folds": decimals(own["fold_sd"]),
+    }
+    by_system = {
+        "system": everything,
+        **{
+            metric_name(one): intervals(run.scores(one).reindex(everything), form="z.3f")
+            for one in run.headline_metrics
+        },
+        "people": run.scores(run.headline_metrics[0])["n"],
+    }
+    return Section(
+        "Scores",
+        ["The primary system was named before any scoring. The best of the other rows is flattered by being the best."],
+        [
+            Picture("systems", caption, figures.forest(shown, panels, colours), wide=True),
+            *table("primary", f"The primary system, {run.primary}.", by_metric),
+            *table("systems", "Every system, each on the people whom it could score.", by_system, folded=True),
+        ],
+    )
+
+
+def increments_section(run: Run) -> Section:
+    rows, shares = run.tables["increments"], run.tables["shapley"]
+    if rows.empty:
+        return Section("What each channel adds")
+    rest = "the rest" if len(run.info["modalities"]) > 1 else "chance"
+    labels = [
+        f"{one} over {rest if base == 'rest' else base}"
+        for one, base in zip(rows["modality"], rows["baseline"], strict=True)
+    ]
+    colours = [
+        {"adds": figures.PRIMARY, "confounded": figures.CAUTION}.get(verdict, figures.OTHER)
+        for verdict in rows["verdict"]
+    ]
+    metric = metric_name(rows["metric"].iloc[0])
+    picture = figures.forest(labels, {f"improvement in {metric}": (rows.assign(value=rows["gain"]), 0)}, colours)
+    gains = {
+        "channel": labels,
+        "with": decimals(rows["value"]),
+        "without": decimals(rows["reference_value"]),
+        "gain (95% interval)": intervals(rows, "gain", form="+z.3f"),
+        "people": rows["n"],
+        "p": p_values(rows["p_value"]),
+        "p, Holm": p_values(rows["p_holm"]),
+        "verdict": rows["verdict"],
+    }
+    shapley = {
+        "channel": shares["modality"],
+        "value (95% interval)": intervals(shares, form="+z.3f"),
+        "share": shares["share"],
+        "people": shares["n"],
+    }
+    return Section(
+        "What each channel adds",
+        [
+            *run.info["answers"]["channels"],
+            run.info["evidence"]["tests"].get("increments", ""),
+            _TEST_AND_INTERVAL * run.info["evidence"]["refitted"],
+        ],
+        [
+            Picture(
+                "increments", f"Blue: adds. Orange: confounded. {run.interval_method('increments')}", picture, wide=True
+            ),
+            *table("increments", f"{metric} with and without the channel, on the people who have both.", gains),
+            *table("shapley", f"Each channel's Shapley share of the gain in {metric} over chance.", shapley),
+        ],
+    )
+
+
+def fusion_section(run: Run) -> Section:
+    metric = run.headline_metrics[0]
+    scores = run.scores(metric)
+    fused = [name for name in scores.index if "+" in name and set(modalities_of(name)) <= set(run.info["modalities"])]
+    if not fused:
+        return Section("Fusion")
+    subsets = sorted(dict.fromkeys(name.partition(":")[0] for name in fused), key=lambda name: -name.count("+"))
+    rules = list(dict.fromkeys(name.partition(":")[2] for name in fused))
+    by_subset = {
+        rule: scores["value"].reindex([f"{subset}:{rule}" for subset in subsets]).astype(float) for rule in rules
+    }
+    full = [f"{subsets[0]}:{rule}" for rule in rules]
+    by_rule: dict[str, Any] = {"rule": rules}
+    by_rule |= {metric_name(one): intervals(run.scores(one).reindex(full), form="z.3f") for one in run.headline_metrics}
+    if "costs" in run.tables:
+        costs = run.tables["costs"].set_index("system").reindex(full)
+        by_rule |= {"parameters": counts(costs["parameters"].round()), "seconds a fold": decimals(costs["fit_seconds"])}
+    return Section(
+        "Fusion",
+        ["Every rule sees the same folds and features. A late rule's size and time leave out the heads beneath it."],
+        [
+            *table("fusion", f"The rules over {subsets[0]}.", by_rule),
+            *table(
+                "subsets", f"{metric_name(metric)} when trained on each subset.", {"channels": subsets, **by_subset}
+            ),
+        ],
+    )
+
+
+def failures_section(run: Run) -> Section:
+    metric, metrics = run.headline_metrics[0], run.tables["metrics"]
+    rows = metrics[metrics["metric"] == metric]
+    rows = rows[[modalities_of(name) == modalities_of(run.primary) and "@" not in name for name in rows["system"]]]
+    rules = [name.partition(":")[2] or name for name in rows["system"]]
+    scores = rows.assign(rule=rules).pivot(index="condition", columns="rule", values="value")
+    scores = scores.reindex(index=rows["condition"].unique(), columns=list(dict.fromkeys(rules)))
+    parts = [*_missing(run, scores, metric), *_degraded(run, scores, metric)]
+    return Section(
+        "When channels fail", ["Every model stays as it was trained, on the clean data."] * bool(parts), parts
+    )
+
+
+def _missing(run: Run, scores: pd.DataFrame, metric: str) -> list[Picture]:
+    conditions = [name for name in scores.index if name.startswith("missing:")]
+    if not conditions:
+        return []
+    absent = [[], *(name.removeprefix("missing:").split("+") for name in conditions)]
+    present = pd.DataFrame({one: [one not in gone for gone in absent] for one in run.info["modalities"]})
+    picture = figures.presence_grid(present, scores.loc[["observed", *conditions]], metric not in _LOWER_IS_BETTER)
+    caption = (
+        f"{metric_name(metric)} of each rule with channels masked at test. A filled dot is a channel that remains."
+    )
+    return [Picture("missing", caption, picture, wide=True)]
+
+
+def _degraded(run: Run, scores: pd.DataFrame, metric: str) -> list[Picture | Table]:
+    strengths: dict[str, dict[float, str]] = defaultdict(lambda: {0.0: "observed"})
+    for condition in scores.index[scores.index.str.startswith("degraded:")]:
+        damage, _, strength = condition.removeprefix("degraded:").partition("-")
+        strengths[damage.replace("_", " ")][float(strength)] = condition
+    if not strengths:
+        return []
+    panels = {
+        damage: {rule: (sorted(own), scores.loc[[own[one] for one in sorted(own)], rule]) for rule in scores}
+        for damage, own in strengths.items()
+    }
+    caption = "The test recordings were damaged and encoded again. Sessions left with no usable channel are not scored: see Coverage."
+    return [Picture("degraded", caption, figures.small_multiples(panels, ("strength", metric_name(metric))), wide=True)]
+
+
+def further_sections(run: Run) -> list[Section]:
+    """What a recipe's own analyses add: `run.json` lists each with a title, its text and the tables to show."""
+    return [
+        Section(
+            section["title"],
+            section["text"],
+            [
+                one
+                for name, caption in section["tables"].items()
+                for one in table(
+                    name, caption, dict(run.tables[name].rename(columns=metric_name)), len(run.tables[name]) > 25
+                )
+            ],
+        )
+        for section in run.info.get("sections", ())
+    ]
