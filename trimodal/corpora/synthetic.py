@@ -22,7 +22,7 @@ The EEG is noise. Below is the SHA-256 of each file as it was written.
 _SUFFIXES = {"face": "csv", "speech": "wav", "text": "txt", "eeg": "edf"}
 _OWN_FILE = re.compile(r"^([0-9a-f]{64})  (manifest\.csv|(?:face|speech|text|eeg)/S\d+\.[a-z]{3})$", re.MULTILINE)
 # How strongly each channel's sign follows the score, against an error of standard deviation 1.
-_SIGNAL = {"face": 0.9, "speech": 0.6, "text": 0.6}
+_SIGNAL = {"face": 0.8, "speech": 0.75, "text": 0.75}
 _CUTOFF = 10
 _FEWEST, _MOST = 12, 2000
 
