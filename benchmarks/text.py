@@ -5,7 +5,7 @@ The peer of the `transcription` cases is WhisperX, so run those where the `whisp
 
 import csv
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,6 +20,7 @@ from trimodal.media.text.producer import TextProducer
 from trimodal.media.text.transcriber import Transcriber
 from trimodal.media.text.whisper_model import loading_arguments
 from trimodal.media.text.words import in_one_script, words
+from trimodal.parallel import Pool
 from trimodal.records import Features, Source
 from trimodal.store.models import ModelRef, fetch
 
@@ -73,7 +74,7 @@ def compare_bert(model: str, sizes: dict[str, list[str]]) -> None:
 
     for size, texts in sizes.items():
         plain(texts[:1]), ours(texts[:1])
-        (plain_seconds, expected), (our_seconds, found) = timed(partial(plain, texts)), timed(partial(ours, texts))
+        (plain_seconds, expected), (our_seconds, found) = (timed(partial(way, texts), 2) for way in (plain, ours))
         agreement = f"lowest centred cosine {centred_cosines(found, expected).min():.5f}"
         show(f"bert, {Path(model).name}, {len(texts)} {size}", plain_seconds, our_seconds, agreement)
 
@@ -136,15 +137,23 @@ def errors(references: Sequence[str], texts: Sequence[str]) -> str:
     return f"{wrong} of {total} ({wrong / total:.1%})"
 
 
-def our_transcriber(language: str, **settings: str) -> Callable[[Path], str]:
-    producer, request = TextProducer(transcriber=Transcriber.parse(settings, "transcriber")), Request(language=language)
-    return lambda path: " ".join(turn.text for turn in producer.stream(Source("audio", path), request))
+def transcribe_one(settings: dict[str, str], language: str, path: Path) -> str:
+    producer = TextProducer(transcriber=Transcriber.parse(settings, "transcriber"))
+    return " ".join(turn.text for turn in producer.stream(Source("audio", path), Request(language=language)))
 
 
-def plain_whisperx(language: str) -> Callable[[Path], str]:
+def our_transcripts(corpus: str, language: str, **settings: str) -> tuple[float, str]:
+    """Seconds and errors, on two worker processes as in a run."""
+    references, job = clips(corpus), partial(transcribe_one, settings, language)
+    paths = list(references)
+    with Pool(THREADS, device="cpu") as pool:
+        list(pool.map(job, paths[:1] * THREADS))
+        seconds, texts = timed(lambda: [text for _, text in sorted(pool.map(job, paths))])
+    return seconds, errors(list(references.values()), texts)
+
+
+def plain_whisperx(corpus: str, language: str) -> tuple[float, str]:
     """With its own defaults, which on a CPU are float32 and a beam of 5."""
-    if not find_spec("whisperx"):
-        raise SystemExit("The peer is WhisperX. In an environment of its own, run: pip install '.[whisperx]'")
     os.environ.update(PYANNOTE_METRICS_ENABLED="0", ORT_DISABLE_TELEMETRY="1")
     import soundfile
     import torch
@@ -158,19 +167,15 @@ def plain_whisperx(language: str) -> Callable[[Path], str]:
         segments = pipeline.transcribe(soundfile.read(path, dtype="float32")[0], batch_size=8)["segments"]
         return " ".join(segment["text"] for segment in segments)
 
-    return transcribe
-
-
-def transcribed(transcribe: Callable[[Path], str], corpus: str) -> tuple[float, str]:
     references = clips(corpus)
-    transcribe(min(references, key=lambda path: path.stat().st_size))
+    transcribe(next(iter(references)))
     seconds, texts = timed(lambda: [transcribe(path) for path in references])
     return seconds, errors(list(references.values()), texts)
 
 
 def compare_transcription(corpus: str, language: str) -> None:
-    plain_seconds, plain_errors = transcribed(plain_whisperx(language), corpus)
-    our_seconds, our_errors = transcribed(our_transcriber(language, model="small"), corpus)
+    plain_seconds, plain_errors = plain_whisperx(corpus, language)
+    our_seconds, our_errors = our_transcripts(corpus, language, model="small")
     show(f"whisper-small, {corpus}", plain_seconds, our_seconds, f"errors: WhisperX {plain_errors}, ours {our_errors}")
 
 
@@ -185,7 +190,7 @@ def transcription_english() -> None:
 def error_rates(**settings: str) -> None:
     """Of any transcriber settings; for the table in docs/text.md."""
     for corpus, language in (("aishell", "zh"), ("librispeech", "en")):
-        print(corpus, transcribed(our_transcriber(language, **settings), corpus)[1], flush=True)
+        print(corpus, our_transcripts(corpus, language, **settings)[1], flush=True)
 
 
 if __name__ == "__main__":

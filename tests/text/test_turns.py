@@ -12,7 +12,7 @@ DAIC = (
     "3.0\t5.0\tEllie\thow_doingV (so how are you doing today)\r\n"
     "\r\n"
     "4.5\t8.0\tParticipant\tgood<laughter>i like people <peop> xxx [clears throat]a lot\r\n"
-    "7.5\t12.0\tparticipant\tmy name is\r\n"
+    "7.5\t12.0\tｐarticipant.\tmy name is\r\n"
     "10.0\t11.0\tParticipant\tscrubbed_entry\r\n"
     "13.0\t14.0\tParticipant\t\r\n"
     "15.0\t16.0\tParticipant\t<sync.\r\n"

@@ -46,8 +46,9 @@ def test_text_without_words_is_refused_and_not_encoded(tmp_path, content, reason
 def test_interviewer_is_read_only_when_asked_for():
     assert read(Source("transcript", inline=DAIC)) == "good i like people a lot | my name is"
     assert read(Source("transcript", inline=DAIC, options={"speaker": "Ellie"})) == "so how are you doing today"
+    assert read(Source("transcript", inline=DAIC, options={"everyone": True})).count("|") == 2
     with pytest.raises(UnusableError, match=r"Ellie, P1.*`speaker` column"):
-        read(Source("transcript", inline=DAIC.replace("Participant", "P1").replace("participant", "P1")))
+        read(Source("transcript", inline=DAIC.replace("Participant", "P1").replace("ｐarticipant.", "P1")))
     assert ENCODERS.build("tfidf", {}).slot("text") == "text"
     assert ENCODERS.build("tfidf", {"speaker": "interviewer"}).slot("text") == "text.interviewer"
 

@@ -15,7 +15,7 @@ from trimodal.media.speech.producer import AudioProducer
 from trimodal.media.text import SPOKEN
 from trimodal.media.text.corrections import recording_code, transcripts_in
 from trimodal.media.text.transcriber import Transcriber
-from trimodal.media.text.turns import EXPORT_MARK, Turn, read_turns, spoken_by
+from trimodal.media.text.turns import EXPORT_MARK, Turn, name_key, read_turns, spoken_by
 from trimodal.media.text.words import base_language, has_words, in_one_script
 from trimodal.records import Source
 from trimodal.store.models import ModelRef, fetch
@@ -111,8 +111,9 @@ def _plain(source: Source) -> str:
 
 
 def _own(turns: list[Turn], source: Source) -> list[Turn]:
-    """The turns of the named speaker, within the spans. An interviewer's words never pass for the participant's."""
-    speakers = {turn.speaker.casefold(): turn.speaker for turn in turns if turn.speaker}
+    """The turns of the named speaker, within the spans. Others' words count only under the option `everyone`."""
+    everyone = source.options.get("everyone")
+    speakers = {name_key(turn.speaker): turn.speaker for turn in turns if turn.speaker and not everyone}
     if speaker := source.options.get("speaker") or speakers.get("participant"):
         turns = spoken_by(turns, speaker)
     elif len(speakers) > 1:

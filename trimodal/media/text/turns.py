@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from io import BytesIO
 from itertools import groupby
 from typing import Any
+from unicodedata import normalize
 
 from trimodal.errors import UnusableError, suggest
 from trimodal.media.sources import open_source
@@ -71,9 +72,14 @@ def read_turns(source: Source) -> list[Turn]:
     return sorted(shifted, key=lambda turn: turn.start)
 
 
+def name_key(speaker: str) -> str:
+    """A speaker's name as it is compared: `Participant:` is `participant`."""
+    return normalize("NFKC", speaker).casefold().strip(" .:")
+
+
 def spoken_by(turns: Sequence[Turn], speaker: str) -> list[Turn]:
-    """One speaker's turns. Names match whatever their case."""
-    own = [turn for turn in turns if turn.speaker.casefold() == speaker.strip().casefold()]
+    """One speaker's turns."""
+    own = [turn for turn in turns if name_key(turn.speaker) == name_key(speaker)]
     if not own:
         known = {turn.speaker for turn in turns} - {""}
         mend = suggest(speaker, known) if known else "It names no speaker at all."
@@ -137,7 +143,7 @@ def _table(content: bytes) -> Iterator[Turn]:
     numbers = {name: to_numbers(table[name], "") for name in ("start", "end", "confidence") if name in table}
     for number, row in zip(table.index, table.assign(**numbers).to_dict("records"), strict=True):
         speaker, written = row.get("speaker", ""), row.get("text", "")
-        if speaker.casefold() == "ellie" and (scripted := _SCRIPTED.fullmatch(written)):
+        if name_key(speaker) == "ellie" and (scripted := _SCRIPTED.fullmatch(written)):
             written = scripted[1]
         words = without_tags(written)
         if words or not _SYNC.search(written):
