@@ -56,6 +56,12 @@ class RidgePath:
         centred = truth - truth.mean(axis=0)
         return self._errors(centred, self.vectors.T @ centred)
 
+    def residual_squares(self, truth: np.ndarray) -> np.ndarray:
+        """For each penalty, the sum of squared residuals of the fit on everybody."""
+        centred = truth - truth.mean(axis=0)
+        explained = (1 - (1 - self._shrinkage) ** 2) @ ((self.vectors.T @ centred) ** 2).sum(axis=1)
+        return np.maximum((centred**2).sum() - explained, 0)
+
     def _errors(self, centred: np.ndarray, loadings: np.ndarray) -> np.ndarray:
         shrunk = (self._shrinkage.T[..., None] * loadings[:, None]).reshape(
             len(loadings), len(PENALTIES) * centred.shape[1]

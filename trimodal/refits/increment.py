@@ -93,7 +93,8 @@ def unexplained(channel: Channel, others: Sequence[Channel], people: np.ndarray)
     """The errors of predicting a channel from the others by ridge, without labels and leaving each person out.
 
     The penalty is the one of least error. So is the choice between all the others and one alone: a channel of noise
-    should not hide what another explains.
+    should not hide what another explains. Leave-out errors hold the fit's own error besides the channel's noise, which
+    would make every shuffle noisier than the real data, so they are scaled to the size of the in-sample residuals.
     """
     rows, sources = channel.present, [other.features[channel.present] for other in others]
     wanted, residuals, least = channel.features[rows], np.zeros_like(channel.features), np.inf
@@ -102,6 +103,7 @@ def unexplained(channel: Channel, others: Sequence[Channel], people: np.ndarray)
         path = RidgePath.of(source - source.mean(axis=0), people[rows])
         losses = np.sum([(path.leave_out_errors(part) ** 2).sum(axis=(1, 2)) for part in parts], axis=0)
         if losses.min() < least:
-            least = losses.min()
-            residuals[rows] = np.hstack([path.leave_out_errors(part)[losses.argmin()].copy() for part in parts])
+            least, penalty = losses.min(), losses.argmin()
+            errors = np.hstack([path.leave_out_errors(part)[penalty].copy() for part in parts])
+            residuals[rows] = errors * np.sqrt(path.residual_squares(wanted)[penalty] / least)
     return residuals
