@@ -109,8 +109,9 @@ def _by_channel(panel: Panel, primary: str, classes: Sequence[str], covariates: 
     stressed = [(system, condition) for system, condition in panel.series if system == primary]
     covered = dict.fromkeys([(primary, OBSERVED), *stressed, *((system, OBSERVED) for system in systems)])
     subgroups = groups.groups_of(covariates, panel.people)
+    curved = [name for name in systems if panel.observed(name).has_probabilities]
     return {
-        "curves": clinical.curve_rows(clinical.two_classes(panel.observed(*systems))) if classes else [],
+        "curves": clinical.curve_rows(clinical.two_classes(panel.observed(*curved))) if curved else [],
         "subgroups": groups.subgroup_rows(panel.observed(primary), subgroups),
         "coverage": groups.coverage_rows(panel.take([panel.series.index(one) for one in covered]), classes, subgroups),
     }
@@ -119,13 +120,13 @@ def _by_channel(panel: Panel, primary: str, classes: Sequence[str], covariates: 
 def _clinical(own: Panel, classes: Sequence[str], settings: EvidenceSettings) -> Rows:
     screen = clinical.two_classes(own)
     metrics = screen.metrics() if classes else {}
-    rows: Rows = {
-        "calibration": clinical.calibration_rows(screen, metrics),
-        "reliability": clinical.reliability_rows(screen),
-        "risk_coverage": groups.risk_coverage_rows(own),
-    }
+    rows: Rows = {"risk_coverage": groups.risk_coverage_rows(own)}
+    if own.has_probabilities or not classes:
+        rows["calibration"] = clinical.calibration_rows(screen, metrics)
+        rows["reliability"] = clinical.reliability_rows(screen)
     if classes:
         rows["confusion"] = clinical.confusion_rows(own, classes)
         rows["predictive_values"] = clinical.predictive_rows(screen, metrics, settings.prevalence)
+    if own.has_probabilities:
         rows["net_benefit"] = clinical.net_benefit_rows(screen)
     return rows

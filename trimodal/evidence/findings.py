@@ -56,7 +56,7 @@ def _performance(scores: Mapping[tuple[str, str], Any], primary: str, shuffled: 
     classes = (primary, "macro_f1") in scores
     shown = ("auc", "macro_f1", "sensitivity", "specificity") if classes else ("mae", "rmse", "ccc")
     figures = [
-        f"{METRIC_NAMES[name]} {row['value']:.2f} ({row['low']:.2f} to {row['high']:.2f})"
+        f"{METRIC_NAMES[name]} {row['value']:z.2f} ({row['low']:z.2f} to {row['high']:z.2f})"
         for name in shown
         if (row := scores.get((primary, name))) and not np.isnan(row["value"])
     ]
@@ -76,8 +76,8 @@ def _increment(row: Any, primary: str, strata: str) -> str:
         return f"What {name} adds to {others} cannot be measured: too few of the people tested have both."
     metric = METRIC_NAMES[row["metric"]]
     gain = (
-        f"{metric} {row['value']:.2f} with it and {row['reference_value']:.2f} without, a gain of {row['gain']:+.2f} "
-        f"(95% interval {row['low']:+.2f} to {row['high']:+.2f}, {row['n']} people)"
+        f"{metric} {row['value']:z.2f} with it and {row['reference_value']:z.2f} without, a gain of {row['gain']:+z.2f} "
+        f"(95% interval {row['low']:+z.2f} to {row['high']:+z.2f}, {row['n']} people)"
     )
     if row["verdict"] == "adds":
         doubt = "" if row["gain"] > 0 else " This system did not turn that information into a better score."
@@ -88,7 +88,7 @@ def _increment(row: Any, primary: str, strata: str) -> str:
             f"could score by recognising that alone. {gain[0].upper()}{gain[1:]}."
         )
     if row["verdict"] == "no evidence":
-        allowed = f"a gain of up to {row['high']:.2f}" if row["high"] >= 0.005 else "a larger cohort finding a gain"
+        allowed = f"a gain of up to {row['high']:z.2f}" if row["high"] >= 0.005 else "a larger cohort finding a gain"
         return (
             f"There is no evidence that {name} adds to {others} (Holm-adjusted {_p(row['p_holm'])}): {gain}. "
             f"That does not rule out {allowed}."
@@ -99,8 +99,8 @@ def _increment(row: Any, primary: str, strata: str) -> str:
 def _shortcut(row: Any) -> str:
     return (
         f"Shortcut: {row['description']} alone ({row['system']}) reaches {METRIC_NAMES[row['metric']]} "
-        f"{row['value']:.2f} ({row['low']:.2f} to {row['high']:.2f}), beside {row['primary_value']:.2f} for the "
-        f"primary system and {row['chance']:.2f} for chance. The system may be using it."
+        f"{row['value']:z.2f} ({row['low']:z.2f} to {row['high']:z.2f}), beside {row['primary_value']:z.2f} for the "
+        f"primary system and {row['chance']:z.2f} for chance. The system may be using it."
     )
 
 

@@ -66,7 +66,7 @@ def gain_metric(panel: Panel) -> str:
     if panel.width == 1:
         return "rmse"
     mixed = (np.ptp(panel.truth[folds == fold]) for folds in panel.folds for fold in np.unique(folds[folds >= 0]))
-    return "auc" if any(mixed) else "balanced_accuracy"
+    return "auc" if any(mixed) and panel.has_probabilities else "balanced_accuracy"
 
 
 def improvement(metric: str) -> int:
@@ -146,11 +146,12 @@ def shapley_rows(panel: Panel, primary: str, metric: str) -> list[tuple]:
 
 
 def shortcut_rows(panel: Panel, primary: str, metric: str) -> list[tuple]:
-    """A shortcut is flagged where its whole interval lies on the better side of chance."""
-    rows = []
+    """A shortcut is flagged where its whole interval beats chance, and its lead survives Holm's adjustment."""
+    rows, doubts = [], []
     for system in (name for name in panel.systems if name in SHORTCUTS):
         scores, people = against_chance(panel, [system, primary], metric)
         lead = scores.combined(improvement(metric) * np.array([[-1, 1, 0]]))
-        flagged = bool(lead.low[0] > 0 and (metric == "rmse" or scores.low[1] > scores.value[0]))
-        rows.append((system, SHORTCUTS[system], metric, *scores.row(1), *scores.value[[0, 2]], people, flagged))
-    return rows
+        clear = lead.low[0] > 0 and (metric == "rmse" or scores.low[1] > scores.value[0])
+        doubts.append(lead.share_up_to(0)[0] if clear else 1)
+        rows.append((system, SHORTCUTS[system], metric, *scores.row(1), *scores.value[[0, 2]], people))
+    return [(*row, bool(doubt <= ALPHA)) for row, doubt in zip(rows, holm(np.array(doubts)), strict=True)]

@@ -31,14 +31,13 @@ def is_measurement(column: pd.Series) -> bool:
 
 
 def groups_of(covariates: pd.DataFrame, people: np.ndarray) -> list[Group]:
-    """Amounts are halved at the median. A value that one person alone has could identify them, and joins `other`."""
+    """Amounts are halved. A value that one person alone has could identify them, and joins `other`."""
     groups = []
     for covariate in covariates:
         column = covariates[covariate]
         known = column.notna().to_numpy()
         if is_measurement(column):
-            median = column.median()
-            marks = {f"up to {median:.3g}": column <= median, f"over {median:.3g}": column > median}
+            marks = _halves(column)
         else:
             holders = pd.Series(people).groupby(column.to_numpy()).nunique()
             named = holders[holders >= _FEWEST_TO_NAME].nlargest(_MOST_GROUPS).sort_index().index
@@ -47,6 +46,15 @@ def groups_of(covariates: pd.DataFrame, people: np.ndarray) -> list[Group]:
         marks["unknown"] = ~known | marks.get("unknown", False)
         groups += [Group(str(covariate), name, np.asarray(marked)) for name, marked in marks.items() if marked.any()]
     return groups
+
+
+def _halves(column: pd.Series) -> dict[str, pd.Series]:
+    """Split at the round number that comes nearest to halving them; not at all if nearly all are alike."""
+    values = np.sort(column.dropna().to_numpy(dtype=float))
+    cuts = np.unique([float(f"{value:.3g}") for value in np.quantile(values, np.linspace(0, 1, 41))])
+    imbalance = np.abs(np.searchsorted(values, cuts, side="right") / len(values) - 0.5)
+    cut = cuts[imbalance.argmin()]
+    return {f"up to {cut:g}": column <= cut, f"over {cut:g}": column > cut} if imbalance.min() <= 0.4 else {}
 
 
 def subgroup_rows(panel: Panel, groups: Sequence[Group]) -> list[tuple]:
@@ -91,11 +99,11 @@ def risk_coverage_rows(panel: Panel) -> list[tuple]:
     elif panel.probabilities is not None:
         called = np.nan_to_num(panel.decided).astype(int)[..., None]
         rankings["confidence"] = np.take_along_axis(panel.probabilities, called, axis=-1)[..., 0]
-    if not np.isnan(panel.quality[0][counted]).any():
-        rankings["quality"] = panel.quality
+    rankings["quality"] = panel.quality
     rows, tested = [], (panel.folds >= 0).sum()
     for name, ranking in rankings.items():
-        doubt = -ranking[0][counted]
+        if np.isnan(doubt := -ranking[0][counted]).any():
+            continue
         order = np.argsort(doubt)
         limits = np.quantile(doubt, np.linspace(0, 1, _RISK_POINTS + 1)[1:], method="lower")
         answered = np.unique(np.searchsorted(doubt[order], limits, side="right"))

@@ -37,6 +37,10 @@ class Estimate:
         low, high = wilson(self.value, trials)
         return replace(self, low=np.fmin(self.low, low), high=np.fmax(self.high, high))
 
+    def share_up_to(self, limit: float) -> np.ndarray:
+        """The share of the draws at or below `limit`, counting one more: a one-sided bootstrap p-value."""
+        return (1 + (self.draws <= limit + 1e-12).sum(axis=1)) / (1 + (~np.isnan(self.draws)).sum(axis=1))
+
     def row(self, system: int = 0) -> tuple[float, float, float]:
         return float(self.value[system]), float(self.low[system]), float(self.high[system])
 

@@ -75,6 +75,7 @@ def _class_metrics(scored: Scored, probabilities: np.ndarray, weights: np.ndarra
     ranked = classes[1:] if width == 2 else classes
     scores = np.where(scored.counted[..., None], probabilities, np.nan)
     aucs = np.stack([within_fold_auc(is_class[:, c], scores[..., c], scored.folds, weights) for c in ranked])
+    aucs[:, (np.isnan(probabilities).any(axis=-1) & scored.counted).any(axis=1)] = np.nan
     metrics = {
         "macro_f1": mean_of_defined(f1),
         "auc": mean_of_defined(aucs),

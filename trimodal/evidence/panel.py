@@ -86,6 +86,11 @@ class Panel:
         return ~np.isnan(self.decided)
 
     @property
+    def has_probabilities(self) -> bool:
+        """Whether every decision comes with them. Another tool's predictions may be classes alone."""
+        return self.probabilities is not None and not np.isnan(self.probabilities[self.counted]).any()
+
+    @property
     def systems(self) -> list[str]:
         return [system for system, condition in self.series if condition == OBSERVED]
 

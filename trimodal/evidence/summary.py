@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from trimodal.evidence.metrics import mean_of_defined
-from trimodal.evidence.panel import Panel, as_arrays  # noqa: F401
+from trimodal.evidence.panel import Panel
 from trimodal.learning.target import Kind
 
 COLUMNS = ["system", "condition", "metric", "value", "low", "high", "fold_mean", "fold_sd", "n", "sessions"]
@@ -25,6 +25,13 @@ def metric_rows(panel: Panel) -> list[tuple]:
         if people[at]
         for name, estimate in metrics.items()
     ]
+
+
+def seed_table(predictions: pd.DataFrame, kind: Kind) -> pd.DataFrame:
+    """The spread of each metric over training seeds, from predictions with a `seed` column. People are held fixed."""
+    values = pd.concat(metric_table(own, kind, draws=1) for _, own in predictions.groupby("seed"))
+    spread = values.groupby(["system", "metric"], sort=False)["value"]
+    return spread.agg(mean="mean", sd="std", lowest="min", highest="max", seeds="count").reset_index()
 
 
 def _mean_and_sd(values: np.ndarray) -> np.ndarray:

@@ -21,6 +21,14 @@ _METHODS = {
     "coverage": "Wilson's score interval",
 }
 INTERVALS = {table: {"method": method, "unit": "participant"} for table, method in _METHODS.items()}
+SEED_SECTION = {
+    "title": "Training seeds",
+    "text": [
+        "The scores elsewhere are those of the average over seeds, with intervals over people. This is the other kind "
+        "of spread: the same people and folds, with each seed's fit alone."
+    ],
+    "tables": {"seeds": "Each metric over training seeds"},
+}
 
 
 def tests_used(tables: Mapping[str, pd.DataFrame], permutations: int, strata: list[str]) -> dict[str, str]:
@@ -38,7 +46,8 @@ def tests_used(tables: Mapping[str, pd.DataFrame], permutations: int, strata: li
     used = {name: sentence for name, sentence in sentences.items() if tables[name]["p_value"].notna().any()}
     if len(tables["shortcuts"]):
         used["shortcuts"] = (
-            "Each shortcut is a ridge head on the same folds, flagged where its whole 95% interval beats chance."
+            "Each shortcut is a ridge head on the same folds. It is flagged where its whole 95% interval beats chance, "
+            "and its lead also survives Holm's adjustment over the shortcuts."
         )
     return used
 

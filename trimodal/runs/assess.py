@@ -9,10 +9,12 @@ import pandas as pd
 from trimodal.evidence.appraise import appraise
 from trimodal.evidence.confounds import acquisition_strata
 from trimodal.evidence.gains import BASELINES, increments_asked
-from trimodal.evidence.wording import threshold_used
+from trimodal.evidence.summary import seed_table
+from trimodal.evidence.wording import SEED_SECTION, threshold_used
 from trimodal.learning.learner import Memo
 from trimodal.parallel import Pool
 from trimodal.protocol.loop import Outcomes
+from trimodal.protocol.seeds import seed_predictions
 from trimodal.protocol.systems import lineage
 from trimodal.protocol.tables import prediction_table
 from trimodal.refits.battery import refit_tests
@@ -68,6 +70,8 @@ def assess(
         learner = next(system.learner for system in study.systems if system.name == study.primary)
         decides = bool(learner and learner.decides)
         facts["evidence"]["tests"]["threshold"] = threshold_used(experiment.decision, plan.target.width, decides)
+    if len(seeds := seed_predictions(study.systems, outcomes, study.experiment, sessions)):
+        tables["seeds"], facts["sections"] = seed_table(seeds, plan.target.kind), [SEED_SECTION]
     return {"predictions": predictions, **tables}, facts
 
 
