@@ -143,3 +143,9 @@ def test_a_brainvision_header_brings_its_data_file(load, tmp_path):
     assert [file.path.name for file in corpus.items[0].sources["eeg"].companions] == ["old.eeg", "r.vmrk"]
     np.testing.assert_array_equal(corpus.column("age"), [89, np.nan])
     assert corpus.synthetic
+
+
+def test_an_egi_folder_stands_for_its_files(load, tmp_path):
+    write(tmp_path / "r.mff", {"signal1.bin": "", "info.xml": ""})
+    source = load("participant,eeg\np,r.mff\n").items[0].sources["eeg"]
+    assert [file.path.name for file in (source, *source.companions)] == ["signal1.bin", "info.xml"]

@@ -43,6 +43,8 @@ def _eeg_companions(header: Path) -> list[Path]:
     elif suffix == ".fif":  # a long recording goes on in name-1.fif, or in BIDS in split-02
         beside = [header.with_stem(f"{header.stem}-{part}") for part in range(1, 10)]
         beside += [header.with_name(header.name.replace("split-01", f"split-{part:02}")) for part in range(2, 10)]
+    elif header.parent.suffix.lower() == ".mff":
+        beside = sorted(header.parent.glob("[!.]*"))
     else:
         return []
     return [file for file in dict.fromkeys(beside) if file != header and file.is_file()]

@@ -46,7 +46,7 @@ class RowReader:
                     replace(source, spans=span) if span and source.kind not in ("features", "text") else source
                 )
         if words and "text" not in columns:
-            sources["text"] = Source("text", inline=words)
+            sources["text"] = Source("text", inline=words.replace("\xa0", " "))
         elif words and columns["text"] == "text":
             self.notes.add("Where a row has both `text` and `transcript`, only the `text` file is read.")
         speaker = listed.get("speaker")
@@ -84,6 +84,8 @@ class RowReader:
         return sources
 
     def _find(self, item: Item, modality: str, column: str, written: str) -> Path | None:
+        if column == "eeg" and written.rstrip("/\\").lower().endswith(".mff"):  # EGI's recording is a folder
+            written = written.rstrip("/\\") + "/signal1.bin"
         if (path := self._finder.find(written)) is None:
             if column == "text" and not re.search(r"\.\w{1,5}$", written):
                 self._report(item, modality, item.place, "`text` names no file. Words in place go in `transcript`.")
