@@ -8,13 +8,14 @@ import numpy as np
 
 from trimodal.encoders.graphs import Graph, Node
 from trimodal.encoders.networks import Precision, Weights, loading, read_config, read_network, runs_on_cpu
+from trimodal.encoders.speech.convolutions import compile_convolutions
 from trimodal.hardware import Allowance, torch_device
 from trimodal.store.models import Model
 
 Network = Callable[[np.ndarray], np.ndarray]
 """From one window's samples to each layer's mean over time, side by side."""
 
-_CONV_EPSILON = 1e-5
+_LENGTH_STEP = 10
 
 
 @lru_cache(maxsize=2)
@@ -57,73 +58,35 @@ def _is_standard(config: Mapping[str, Any]) -> bool:
 
 
 def _compiled(weights: Weights, config: Mapping[str, Any], layers: tuple[int, ...], precision: Precision) -> Network:
-    graph = Graph(weights)
+    convolve, graph = compile_convolutions(weights, config, precision), Graph(weights)
+    transform = graph.compile(_transformer(graph, config, layers), precision)
+
+    def run(samples: np.ndarray) -> np.ndarray:
+        frames = convolve(samples)
+        count = len(frames)
+        # OpenVINO makes and keeps kernels for each length that it meets, so lengths are rounded up, under a mask.
+        padded = np.pad(frames, ((0, -count % _LENGTH_STEP), (0, 0)))
+        real = (np.arange(len(padded)) < count).astype(np.float32)
+        return transform(padded[None], real)[0, :count].mean(axis=0)
+
+    return run
+
+
+def _transformer(graph: Graph, config: Mapping[str, Any], layers: tuple[int, ...]) -> Node:
     op, epsilon, stable = graph.op, config["layer_norm_eps"], config["do_stable_layer_norm"]
-    states = _convolutions(graph, config)
+    states, real = graph.input([1, -1, config["conv_dim"][-1]]), graph.input([-1])
     if config.get("feat_proj_layer_norm", True) or config["model_type"] != "hubert":
         states = graph.layer_norm(states, "feature_projection.layer_norm", epsilon)
-    states = graph.linear(states, "feature_projection.projection")
+    states = op.multiply(graph.linear(states, "feature_projection.projection"), op.unsqueeze(real, 1))
     states = op.add(states, _positions(graph, states, config))
+    mask = op.unsqueeze(op.multiply(op.subtract(real, np.float32(1)), np.float32(1e30)), [0, 1, 2])
     distances = _distance_bias(graph, states, config) if config["model_type"] == "wavlm" else None
     found = [states if stable else graph.layer_norm(states, "encoder.layer_norm", epsilon)]
     for number in range(max(layers)):
-        found.append(_layer(graph, found[-1], f"encoder.layers.{number}", config, distances))
+        found.append(_layer(graph, found[-1], f"encoder.layers.{number}", config, mask, distances))
     if stable and max(layers) == config["num_hidden_layers"]:
         found[-1] = graph.layer_norm(found[-1], "encoder.layer_norm", epsilon)
-    run = graph.compile(op.concat([found[layer] for layer in layers], 2), precision)
-    first = _first_convolution(weights, config)
-    return lambda samples: run(*first(samples))[0].mean(axis=0)
-
-
-def _first_convolution(weights: Weights, config: Mapping[str, Any]) -> Callable[[np.ndarray], tuple[np.ndarray, ...]]:
-    """Gives patches of a window and the filters to multiply them by, the bias being the last row.
-
-    Group norm scales each filter's output over time. That output is linear in the patches, so its variance follows
-    from their small covariance matrix, and the norm folds into the filters. This saves passes over the largest tensor.
-    """
-    name = "feature_extractor.conv_layers.0"
-    filters = weights[f"{name}.conv.weight"][:, 0].T
-    bias = weights[f"{name}.conv.bias"] if config["conv_bias"] else np.zeros(filters.shape[1])
-    gain, shift = weights[f"{name}.layer_norm.weight"], weights[f"{name}.layer_norm.bias"]
-
-    def prepare(samples: np.ndarray) -> tuple[np.ndarray, ...]:
-        patches = np.lib.stride_tricks.sliding_window_view(samples, len(filters))[:: config["conv_stride"][0]]
-        matrix = np.vstack([filters, bias])
-        if config["feat_extract_norm"] == "group":
-            patches = patches - patches.mean(axis=0, dtype=float)
-            variance = (patches.T @ patches @ filters * filters).sum(axis=0) / len(patches)
-            matrix = np.vstack([filters * gain / np.sqrt(variance + _CONV_EPSILON), shift])
-        return np.c_[patches, np.ones(len(patches))][None].astype(np.float32), matrix.astype(np.float32)
-
-    return prepare
-
-
-def _convolve(graph: Graph, states: Node, filters: np.ndarray, stride: int) -> Node:
-    """As a product with gathered rows: OpenVINO's own convolution spends a third of its time on transposing."""
-    op, (outputs, inputs, taps) = graph.op, filters.shape
-    starts = op.range(np.int64(0), op.add(_length(graph, states), np.int64(1 - taps)), np.int64(stride), "i64")
-    rows = op.gather(states, op.add(op.unsqueeze(starts, 1), np.arange(taps)), 1)
-    matrix = graph.constant(filters.transpose(0, 2, 1).reshape(outputs, -1))
-    return op.matmul(op.reshape(rows, [1, -1, taps * inputs], False), matrix, False, True)
-
-
-def _length(graph: Graph, states: Node) -> Node:
-    return graph.op.gather(graph.op.shape_of(states), 1, 0)
-
-
-def _convolutions(graph: Graph, config: Mapping[str, Any]) -> Node:
-    op, taps = graph.op, config["conv_kernel"][0] + 1
-    states = op.matmul(graph.input([1, -1, taps]), graph.input([taps, config["conv_dim"][0]]), False, False)
-    for number, stride in enumerate(config["conv_stride"]):
-        name = f"feature_extractor.conv_layers.{number}"
-        if number:
-            states = _convolve(graph, states, graph.weights[f"{name}.conv.weight"], stride)
-            if config["conv_bias"]:
-                states = op.add(states, graph.constant(graph.weights[f"{name}.conv.bias"]))
-        if config["feat_extract_norm"] == "layer":
-            states = graph.layer_norm(states, f"{name}.layer_norm", _CONV_EPSILON)
-        states = graph.gelu(states)
-    return states
+    return op.concat([found[layer] for layer in layers], 2)
 
 
 def _positions(graph: Graph, states: Node, config: Mapping[str, Any]) -> Node:
@@ -136,11 +99,15 @@ def _positions(graph: Graph, states: Node, config: Mapping[str, Any]) -> Node:
     return graph.gelu(op.add(op.transpose(result, [0, 2, 1]), graph.constant(graph.weights[f"{name}.bias"])))
 
 
-def _layer(graph: Graph, states: Node, name: str, config: Mapping[str, Any], distances: Node | None) -> Node:
+def _layer(
+    graph: Graph, states: Node, name: str, config: Mapping[str, Any], mask: Node, distances: Node | None
+) -> Node:
     heads = config["num_attention_heads"]
 
     def attend(inputs: Node) -> Node:
-        bias = None if distances is None else _gated(graph, inputs, f"{name}.attention", heads, distances)
+        bias = mask
+        if distances is not None:
+            bias = graph.op.add(mask, _gated(graph, inputs, f"{name}.attention", heads, distances))
         return graph.attention(
             inputs, [f"{name}.attention.{part}_proj" for part in ("q", "k", "v", "out")], heads, bias
         )
@@ -165,7 +132,7 @@ def _distance_bias(graph: Graph, states: Node, config: Mapping[str, Any]) -> Nod
     far = exact + np.log(np.maximum(distance, 1) / exact) / np.log(reach / exact) * (half - exact)
     buckets = (offsets > 0) * half + np.where(distance < exact, distance, np.minimum(far.astype(int), half - 1))
     table = graph.constant(graph.weights["encoder.layers.0.attention.rel_attn_embed.weight"][buckets].T)
-    steps = op.range(np.int64(0), _length(graph, states), np.int64(1), "i64")
+    steps = op.range(np.int64(0), op.gather(op.shape_of(states), 1, 0), np.int64(1), "i64")
     apart = op.subtract(op.unsqueeze(steps, 0), op.unsqueeze(steps, 1))
     return op.gather(table, op.add(op.clamp(apart, -reach, reach), np.int64(reach)), 1)
 

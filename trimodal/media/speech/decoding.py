@@ -136,7 +136,8 @@ def _frames(container: Any, track: Any, begin: float, seconds: float | None) -> 
                 position += packed.samples
     except (av.FFmpegError, ValueError) as error:
         raise UnusableError(f"it is truncated or damaged: {getattr(error, 'strerror', error)}") from None
-    stated = seconds if container.format.name not in _ESTIMATED_DURATION else None
+    tagged = container.format.name == "mp3" and origin > 0  # the tag that gives an MP3's delay gives its length too
+    stated = seconds if tagged or container.format.name not in _ESTIMATED_DURATION else None
     if stated and position and (reached := position / rate) < 0.98 * stated - _SLACK_SECONDS - max(origin, 0):
         raise UnusableError(f"it is truncated: its audio ends after {reached:.1f} of {stated:.1f} s")
 
