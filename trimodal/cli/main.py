@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from trimodal.cli import cache, check, doctor, models, reuse, run, split, track, transcripts
+from trimodal.cli import cache, check, compare, doctor, models, power, reuse, run, split, track, transcripts
 from trimodal.errors import UserError
 
 app = typer.Typer(
@@ -22,6 +22,8 @@ for command in (
     track.track,
     transcripts.transcripts,
     reuse.report,
+    compare.compare,
+    power.power,
     reuse.predict,
     reuse.validate,
     reuse.evaluate,

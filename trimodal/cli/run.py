@@ -52,4 +52,4 @@ def demo(
     from trimodal.runs import benchmark
 
     write_cohort(out / "data")
-    benchmark.run(out / "data", "handcrafted", out, workers=workers)
+    benchmark.run(out / "data", "handcrafted", out, overrides={"fusion.cross_attention": {}}, workers=workers)

@@ -52,7 +52,7 @@ def checklist_section(run: Run) -> Section:
         "23a Performance": " ".join(answers["performance"]),
     }
     filled = {item: text for item, text in items.items() if text}
-    caption = "The items that a run can fill. Setting, eligibility, dates, sample size, ethics and the rest are the authors' to give."
+    caption = "The items that a run can fill. Setting, eligibility, sample size, ethics and the rest are for authors."
     return Section("TRIPOD+AI", parts=table("tripod_ai", caption, {"item": filled, "this run": filled.values()}))
 
 
@@ -61,7 +61,8 @@ def _data(run: Run) -> str:
     segments = max((channel["segments"] for channel in run.info.get("channels", {}).values()), default=0)
     finer = f", in {data['items']:,} items and up to {segments:,} segments a channel" if segments else ""
     source = "The synthetic data" if data["synthetic"] else "The data"
-    return f"{source} ({data['layout']} layout) held {data['participants']:,} people and {data['sessions']:,} sessions{finer}."
+    counted = f"{data['participants']:,} people and {data['sessions']:,} sessions"
+    return f"{source} ({data['layout']} layout) held {counted}{finer}."
 
 
 def _outcome(run: Run) -> str:
@@ -97,7 +98,8 @@ def _validation(run: Run) -> str:
     if run.info["command"] == "validate":
         return "A saved model was applied unchanged, to the people who were not in its own corpus."
     return (
-        f"People were split as wholes ({split['description']}), and the scores are those of {_SCORED[split['partition']]}. "
+        f"People were split as wholes ({split['description']}). "
+        f"The scores are those of {_SCORED[split['partition']]}. "
         "Scaling, tuning, calibration, fusion weights and thresholds were fitted on each fold's training people alone."
     )
 
@@ -120,4 +122,5 @@ def _measures(run: Run) -> str:
 
 def _software(run: Run) -> str:
     versions = run.info["versions"]
-    return f"The analysis used trimodal {versions.get('trimodal', '')} on Python {versions['python']}, with seed {run.info['seed']}."
+    software = f"trimodal {versions.get('trimodal', '')} on Python {versions['python']}"
+    return f"The analysis used {software}, with seed {run.info['seed']}."

@@ -157,14 +157,14 @@ def fusion_section(run: Run) -> Section:
 def failures_section(run: Run) -> Section:
     metric, metrics = run.headline_metrics[0], run.tables["metrics"]
     rows = metrics[metrics["metric"] == metric]
-    rows = rows[[modalities_of(name) == modalities_of(run.primary) and "@" not in name for name in rows["system"]]]
+    rows = rows.loc[[modalities_of(name) == modalities_of(run.primary) and "@" not in name for name in rows["system"]]]
+    if rows["condition"].nunique() < 2:
+        return Section("When channels fail")
     rules = [name.partition(":")[2] or name for name in rows["system"]]
     scores = rows.assign(rule=rules).pivot(index="condition", columns="rule", values="value")
     scores = scores.reindex(index=rows["condition"].unique(), columns=list(dict.fromkeys(rules)))
     parts = [*_missing(run, scores, metric), *_degraded(run, scores, metric)]
-    return Section(
-        "When channels fail", ["Every model stays as it was trained, on the clean data."] * bool(parts), parts
-    )
+    return Section("When channels fail", ["Every model stays as it was trained, on the clean data."], parts)
 
 
 def _missing(run: Run, scores: pd.DataFrame, metric: str) -> list[Picture]:
@@ -191,7 +191,7 @@ def _degraded(run: Run, scores: pd.DataFrame, metric: str) -> list[Picture | Tab
         damage: {rule: (sorted(own), scores.loc[[own[one] for one in sorted(own)], rule]) for rule in scores}
         for damage, own in strengths.items()
     }
-    caption = "The test recordings were damaged and encoded again. Sessions left with no usable channel are not scored: see Coverage."
+    caption = "The test recordings were damaged and encoded again. Those left unusable count as missing: see Coverage."
     return [Picture("degraded", caption, figures.small_multiples(panels, ("strength", metric_name(metric))), wide=True)]
 
 
