@@ -9,11 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from loky import cpu_count
 
 import trimodal
 from benchmarks.harness import main, scratch, show, timed
 from tests.replicas.common import lines, numbers, tarred, write, zipped
 from tests.replicas.daic import interview
+from trimodal.hardware import Allowance, allowing
 from trimodal.media.sources import open_source
 from trimodal.records import Source
 from trimodal.splits.read import read_split
@@ -140,4 +142,5 @@ def _command(*arguments: object) -> str:
 
 
 if __name__ == "__main__":
-    main(interview_small, interview_large, wide_table, tar_member, manifest, check)
+    with allowing(Allowance(threads=cpu_count())):  # what a run grants a job that has the machine to itself
+        main(interview_small, interview_large, wide_table, tar_member, manifest, check)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache, partial
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import xxhash
 from isal import igzip, isal_zlib
@@ -21,12 +21,12 @@ from trimodal.media.zips import CHUNK_BYTES, check_expansion, zip_chunks, zip_in
 
 _QUICK_TAR_BYTES = 16 * 2**20
 _HEAD_BYTES = 2**17
-_DAMAGE = (
+_DAMAGE: tuple[type[Exception], ...] = (
     EOFError,
     tarfile.TarError,
     zipfile.BadZipFile,
     gzip.BadGzipFile,
-    isal_zlib.error,
+    cast(type[Exception], isal_zlib.error),
     lzma.LZMAError,
     struct.error,
 )
@@ -122,7 +122,9 @@ class _Member(io.RawIOBase):
             if position < self._inflated - len(self._chunk):
                 self._chunks, self._inflated, self._chunk = self._restart(), 0, b""
             while position >= self._inflated and not self.damage:
-                self._chunk = next(self._chunks)
+                self._chunk = next(self._chunks, b"")
+                if not self._chunk:
+                    raise EOFError
                 if self._inflated == len(self._head) < _HEAD_BYTES:
                     self._head += self._chunk
                 self._inflated += len(self._chunk)
@@ -130,7 +132,7 @@ class _Member(io.RawIOBase):
             self.damage = error
         except NotImplementedError:
             self.damage = UnusableError("its archive uses a compression that cannot be read; unpack it first")
-        except (*_DAMAGE, StopIteration):
+        except _DAMAGE:
             self.damage = UnusableError("its archive is damaged or cut short inside it; download it again")
         except OSError as error:
             self.damage = error
@@ -183,10 +185,10 @@ def _digest_all(archive: Path, _size: int, _changed: int) -> tuple[dict[str, str
     try:
         with igzip.open(archive) as inflated:
             for info, content in _tar_files(inflated, archive):
-                digests[info.name] = hashlib.file_digest(content, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+                digests[info.name] = hashlib.file_digest(content, xxhash.xxh3_128).hexdigest()  # type: ignore[call-overload]
             inflated.read(CHUNK_BYTES)  # past the padding, to the checksum
-    except gzip.BadGzipFile:  # a wrong checksum does not say which file is at fault
+    except (gzip.BadGzipFile, UnusableError):  # a wrong checksum, or too great an expansion: no file is trusted
         return {}, False
-    except (*_DAMAGE, UnusableError):
+    except _DAMAGE:
         return digests, False
     return digests, True

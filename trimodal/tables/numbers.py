@@ -3,16 +3,21 @@
 import io
 import re
 import unicodedata
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from typing import IO
+from typing import IO, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from trimodal.hardware import allowance
 from trimodal.tables.cells import WORKBOOK, File, Row, TableError, decode, opened, read_bytes, top_rows
 from trimodal.tables.text import find_delimiter, find_header, fitted, table_rows, uses_decimal_commas
+
+T = TypeVar("T")
 
 _BLANK = {"", "na", "n/a", "#n/a", "n.a.", "<na>", "nan", "null", "-", "--", "–", "—", ".", "?"}
 # How C libraries print what is not a number.
@@ -104,9 +109,6 @@ def _read_regular(
     stream: IO[bytes], place: str, columns: Callable[[str], bool] | None, header: bool
 ) -> pd.DataFrame | None:
     """Read block by block with pyarrow. None if a row is irregular."""
-    import pyarrow as pa
-    from pyarrow import csv
-
     top = stream.read(_TOP_BYTES) + stream.readline(_BLOCK_BYTES)
     if top.startswith(WORKBOOK) or b"\n" not in top:
         return None
@@ -117,34 +119,49 @@ def _read_regular(
     first = rows[find_header(rows)[0]]
     if not (chosen := _chosen(first, place, columns, header)):
         return pd.DataFrame()
-    wanted = list(map(str, chosen.values()))
-    names = list(map(str, range(len(first[1]))))
-    reading = csv.ReadOptions(use_threads=False, block_size=2 * _BLOCK_BYTES, column_names=names)
-    converting = csv.ConvertOptions(
-        column_types=dict.fromkeys(wanted, pa.float64()),
-        include_columns=wanted,
-        null_values=[],
-        decimal_point="," if delimiter != "," and any("," in cell for _, cells in rows[-2:] for cell in cells) else ".",
-    )
-    parse = partial(csv.read_csv, read_options=reading, parse_options=csv.ParseOptions(delimiter=delimiter))
-    parts, count = [], 0
+    comma = delimiter != "," and any("," in cell for _, cells in rows[-2:] for cell in cells)
+    parse = partial(_parse_block, len(first[1]), list(chosen.values()), delimiter, "," if comma else ".")
     opening = "".join(io.StringIO(text).readlines()[first[0] - (not header) :]).encode()
-    for block in _blocks(stream, opening):
-        # Looking out for blanks slows every cell, so it begins only once a block has failed without.
-        for blanks in (converting.null_values, _PRINTED_BLANKS):
-            converting.null_values = blanks
-            with suppress(pa.ArrowInvalid):
-                parts += parse(pa.BufferReader(block), convert_options=converting).to_batches()
-                break
-        else:
+    parts, count = [np.empty((len(chosen), 0))], 0
+    for part in _overlapped(parse, _blocks(stream, opening)):
+        if part is None:
             return None
-        if (count := sum(map(len, parts))) * len(chosen) > _MOST_VALUES:
+        if (count := count + part.size) > _MOST_VALUES:
             raise TableError.at(place, f"it holds more than {_MOST_VALUES:,} values. Cut it into shorter recordings.")
-    values, filled = np.empty((len(chosen), count)), 0
-    for part in parts:
-        values[:, filled : filled + len(part)] = part.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
-        filled += len(part)
-    return _frame(values, list(chosen))
+        parts.append(part)
+    return _frame(np.hstack(parts), list(chosen))
+
+
+def _parse_block(width: int, wanted: list[int], delimiter: str, decimal_mark: str, block: bytes) -> np.ndarray | None:
+    """Columns x rows, or None if a row is irregular."""
+    import pyarrow as pa
+    from pyarrow import csv
+
+    reading = csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=list(map(str, range(width))))
+    types = dict.fromkeys(map(str, wanted), pa.float64())
+    for blanks in ([], _PRINTED_BLANKS):  # looking out for blanks slows every cell, and few blocks have any
+        converting = csv.ConvertOptions(
+            column_types=types, include_columns=list(types), null_values=blanks, decimal_point=decimal_mark
+        )
+        with suppress(pa.ArrowInvalid):
+            table = csv.read_csv(pa.BufferReader(block), reading, csv.ParseOptions(delimiter=delimiter), converting)
+            batches = [
+                batch.to_tensor(null_to_nan=True, row_major=False) for batch in table.combine_chunks().to_batches()
+            ]
+            return batches[0].to_numpy().T if len(table) else np.empty((len(wanted), 0))
+    return None
+
+
+def _overlapped(parse: Callable[[bytes], T], blocks: Iterator[bytes]) -> Iterator[T]:
+    """Parse on this job's threads while the next block is read, which in an archive takes a third of the time."""
+    threads = allowance().threads
+    with ThreadPoolExecutor(threads) as pool:
+        pending: deque[Future[T]] = deque()
+        for block in blocks:
+            pending.append(pool.submit(parse, block))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
 
 
 def _blocks(stream: IO[bytes], opening: bytes) -> Iterator[bytes]:
