@@ -22,7 +22,7 @@ METRIC_NAMES = {
     "sensitivity": "sensitivity",
     "specificity": "specificity",
 }
-_CHANNEL_NAMES = {"face": "the face", "eeg": "EEG", "questionnaire": "the questionnaire"}
+_CHANNEL_NAMES = {"face": "the face", "eeg": "EEG"}
 _SMALL_COHORT = 100
 
 
@@ -66,34 +66,35 @@ def _performance(scores: Mapping[tuple[str, str], Any], primary: str, shuffled: 
         yield f"Predicting the training mean for everyone gives MAE {mae:.2f} and RMSE {rmse:.2f}."
     for row in shuffled:
         if row["p_value"] <= ALPHA:
-            yield f"Refitted on shuffled labels, it rarely does as well ({_p(row['p_value'])})."
+            yield f"With shuffled labels, refitted ridge heads rarely do as well as with the real ones ({_p(row['p_value'])})."
 
 
 def _increment(row: Any, primary: str, strata: str) -> str:
-    name = _channel(row["modality"])
-    others = _listed([_channel(one) for one in modalities_of(primary) if one != row["modality"]]) or "chance"
+    others = _listed([_channel(one) for one in modalities_of(primary) if one != row["modality"]])
+    claim = f"{_channel(row['modality'])} {f'adds to {others}' if others else 'beats chance'}"
     if np.isnan(row["gain"]):
-        return f"What {name} adds to {others} cannot be measured: too few of the people tested have both."
-    metric = METRIC_NAMES[row["metric"]]
+        return f"Whether {claim} cannot be measured: too few of the people tested have those channels."
     gain = (
-        f"{metric} {row['value']:z.2f} with it and {row['reference_value']:z.2f} without, a gain of {row['gain']:+z.2f} "
-        f"(95% interval {row['low']:+z.2f} to {row['high']:+z.2f}, {row['n']} people)"
+        f"{METRIC_NAMES[row['metric']]} is {row['value']:z.2f} with it and {row['reference_value']:z.2f} without, a "
+        f"gain of {row['gain']:+z.2f} (95% interval {row['low']:+z.2f} to {row['high']:+z.2f}, {row['n']} people)"
     )
     if row["verdict"] == "adds":
         doubt = "" if row["gain"] > 0 else " This system did not turn that information into a better score."
-        return f"{name[0].upper()}{name[1:]} adds to {others} (Holm-adjusted {_p(row['p_holm'])}): {gain}.{doubt}"
+        return f"{claim[0].upper()}{claim[1:]} (Holm-adjusted {_p(row['p_holm'])}): {gain}.{doubt}"
     if row["verdict"] == "confounded":
         return (
-            f"What {name} adds to {others} is confounded: the label follows the {strata} so closely that a channel "
-            f"could score by recognising that alone. {gain[0].upper()}{gain[1:]}."
+            f"Whether {claim} is confounded, since the label follows the {strata} so closely that a channel could "
+            f"score by recognising that alone: {gain}."
         )
     if row["verdict"] == "no evidence":
-        allowed = f"a gain of up to {row['high']:z.2f}" if row["high"] >= 0.005 else "a larger cohort finding a gain"
+        allowed = (
+            f"a gain of up to {row['high']:.2f}" if row["high"] >= 0.005 else "a gain with more people to train on"
+        )
         return (
-            f"There is no evidence that {name} adds to {others} (Holm-adjusted {_p(row['p_holm'])}): {gain}. "
+            f"There is no evidence that {claim} (Holm-adjusted {_p(row['p_holm'])}): {gain}. "
             f"That does not rule out {allowed}."
         )
-    return f"Whether {name} adds to {others} was not tested: {gain}."
+    return f"Whether {claim} was not tested: {gain}."
 
 
 def _shortcut(row: Any) -> str:
@@ -114,7 +115,7 @@ def _confounder(row: Any) -> str:
 def _cautions(everyone: Any, shuffled: list[Any], increments: list[Any], permutations: int) -> Iterator[str]:
     for row in shuffled:
         if row["p_value"] > ALPHA:
-            yield f"Refitted on shuffled labels, the system often does as well ({_p(row['p_value'])})."
+            yield f"With shuffled labels, refitted ridge heads often do as well as with the real ones ({_p(row['p_value'])})."
     if increments and shuffled and len(increments) / (permutations + 1) > ALPHA:
         yield f"With only {permutations} permutations no channel can reach `adds`. Raise evidence.permutations."
     if everyone["coverage"] < 1:

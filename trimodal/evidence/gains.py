@@ -53,10 +53,9 @@ def modalities_of(system: str) -> list[str]:
 def systems_over(subsets: Iterable[Collection[str]], systems: Sequence[str], primary: str) -> list[str] | None:
     """A system for each subset, all under one rule: the primary's if it has them all, else `weighted` or another."""
     wanted = [sorted(subset) for subset in subsets]
+    alone = {name: system for name, system in BASELINES.items() if name not in systems}
     for rule in dict.fromkeys(name.partition(":")[2] for name in (primary, ":weighted", *systems)):
-        names = [
-            f"{'+'.join(subset)}:{rule}" if subset[1:] else BASELINES.get(subset[0], subset[0]) for subset in wanted
-        ]
+        names = [f"{'+'.join(subset)}:{rule}" if subset[1:] else alone.get(subset[0], subset[0]) for subset in wanted]
         if set(names) <= set(systems):
             return names
     return None
@@ -112,7 +111,7 @@ def increment_rows(panel: Panel, primary: str, metric: str, tests: Tests, confou
 
 def _adjusted(increments: Sequence[Increment], tests: Tests) -> dict[tuple[str, tuple[str, ...]], float]:
     """The comparisons with the rest are one family. The face's further ones are adjusted over all."""
-    adjusted = {}
+    adjusted: dict[tuple[str, tuple[str, ...]], float] = {}
     for family in (increments, [one for one in increments if one.baseline == REST]):
         keys = list(dict.fromkeys((one.modality, one.others) for one in family))
         adjusted |= dict(zip(keys, holm(np.array([np.max(tests.get(key, np.nan)) for key in keys])), strict=True))

@@ -113,7 +113,7 @@ class Panel:
 
     def paired(self) -> "Panel":
         """Only the sessions that every series answered."""
-        return self.keeping(self.counted.all(axis=0))
+        return self.keeping(np.logical_and.reduce(self.counted))
 
     def people_in(self, marked: np.ndarray) -> np.ndarray:
         """For each row of marks on the sessions, how many people have a marked one."""
@@ -121,7 +121,7 @@ class Panel:
 
     @property
     def n(self) -> np.ndarray:
-        return self.people_in(self.counted.any(axis=1))
+        return self.people_in(np.logical_or.reduce(self.counted, axis=1))
 
     def per_repeat(self, marked: np.ndarray | bool = True) -> np.ndarray:
         """For each series, the mean number of counted sessions that are marked."""

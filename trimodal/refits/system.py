@@ -79,7 +79,7 @@ class Training:
         return expected_value(fit_calibration(scores[:, rows], labels, self.cohort.width, self._people(rows))(scores))
 
     def _people(self, marked: np.ndarray) -> int:
-        return np.count_nonzero(np.bincount(self.cohort.people[marked & self.train]))
+        return int(np.count_nonzero(np.bincount(self.cohort.people[marked & self.train])))
 
 
 def correlation(estimates: np.ndarray, truth: np.ndarray) -> np.ndarray:

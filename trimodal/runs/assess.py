@@ -78,5 +78,5 @@ def assess(
 def _refitted_blocks(study: Study, baselines: Collection[str]) -> list[str]:
     """The features that each modality's own system reads, and those of the face's baselines."""
     heads = [system for modality in study.modalities for system in lineage(study.systems, modality) if not system.late]
-    compared = [name for name in BASELINES.values() if name in baselines]
+    compared = [block for name, block in BASELINES.items() if block in baselines and name not in study.modalities]
     return [*dict.fromkeys(name for system in heads for name in system.inputs), *compared]

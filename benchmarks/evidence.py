@@ -1,0 +1,103 @@
+"""The evidence beside plain scikit-learn, on synthetic features. Both sides use one BLAS thread a process."""
+
+import numpy as np
+from sklearn.linear_model import RidgeClassifierCV
+from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
+
+import trimodal
+from benchmarks.harness import main, scratch, show, timed
+from trimodal.evidence.summary import metric_table
+from trimodal.heads.ridge_path import PENALTIES
+from trimodal.parallel import Pool
+from trimodal.refits.cohort import Cohort
+from trimodal.refits.increment import Addition
+from trimodal.refits.labels import label_statistic
+from trimodal.refits.power import shifted
+from trimodal.runs.recipe import Recipe
+from trimodal.runs.study import make_plan, prepare
+
+MODALITIES = ("face", "speech", "text", "eeg")
+
+
+def _cohort(people, features, modalities, distance):
+    rng, labels = np.random.default_rng(0), (np.arange(people) % 10 < 3).astype(int)
+    arrays = {name: shifted(rng.normal(size=(people, features)), labels, distance, rng) for name in modalities}
+    return trimodal.Corpus.from_arrays(arrays, labels), arrays, labels
+
+
+def _refit(people):
+    corpus, arrays, labels = _cohort(people, 1536, MODALITIES[:2], 4)
+    with Pool(1) as pool:
+        experiment = prepare(make_plan(corpus, Recipe.load("handcrafted"), None, False, 0), pool).experiment
+    cohort = Cohort.of(experiment, experiment.blocks, np.zeros(people, dtype=int))
+    addition = Addition.of(cohort, "face", ["speech"])
+    shuffles = addition.exchange.draw(200, np.random.default_rng(0))
+    pipeline = make_pipeline(StandardScaler(), RidgeClassifierCV(alphas=PENALTIES * 1536))
+
+    def plain(shuffle):
+        features = arrays["face"][shuffle]
+        return cross_val_predict(pipeline, features, labels, cv=StratifiedKFold(5), method="decision_function")
+
+    theirs = timed(lambda: [plain(shuffle) for shuffle in shuffles[:5]], 3)[0] / 5
+    ours = {
+        "labels shuffled, 5 folds": lambda: label_statistic(cohort, ["face"])(shuffles),
+        "face shuffled, each person left out": lambda: addition.statistic(False)(shuffles),
+        "residuals shuffled, each person left out": lambda: addition.statistic(True)(shuffles),
+    }
+    for name, work in ours.items():
+        show(f"one refit, {people} people, 1,536 features: {name}", theirs, timed(work, 2)[0] / 200, "plain: 5 folds")
+
+
+def refit():
+    for people in (38, 189):
+        _refit(people)
+
+
+def _intervals(people, draws):
+    corpus = _cohort(people, 30, MODALITIES[:1], 1.8)[0]
+    table = trimodal.run(corpus, "handcrafted", overrides={"evidence.permutations": 0, "split.repeats": 1}).predictions
+    table = table[table["system"] == "face"]
+    truth, called, probability = (table[name].to_numpy() for name in ("label", "prediction", "probability"))
+
+    def plain():
+        resamples = np.random.default_rng(0).integers(people, size=(draws, people))
+        scores = [
+            (f1_score(truth[rows], called[rows], average="macro"), roc_auc_score(truth[rows], probability[rows]))
+            for rows in resamples
+        ]
+        return np.quantile(scores, [0.025, 0.975], axis=0)[:, 0]
+
+    (theirs, expected), (ours, found) = timed(plain), timed(lambda: metric_table(table, "binary", draws), 2)
+    apart = np.abs(found.set_index("metric").loc["macro_f1", ["low", "high"]] - expected).max()
+    show(f"{draws} bootstrap draws, {people} people", theirs, ours, f"macro-F1's limits within {apart:.3f}")
+
+
+def intervals():
+    _intervals(38, 1000)
+    _intervals(12000, 500)
+
+
+def _whole_run(people, features, modalities, distance):
+    corpus = _cohort(people, features, modalities, distance)[0]
+    seconds, result = timed(lambda: trimodal.run(corpus, "handcrafted"))
+    adding = (result.increments.query("baseline == 'rest'")["verdict"] == "adds").sum()
+    case = f"a run of {people} people, {len(modalities)} modalities of {features} features, 999 permutations"
+    print(f"| {case} | | {seconds:.3g} s | | {adding} add, and so are not stopped early |", flush=True)
+
+
+def evaluation():
+    _whole_run(38, 30, MODALITIES[:2], 1.8)
+    _whole_run(189, 1536, MODALITIES, 4.5)
+
+
+def large_cohort():
+    _whole_run(12000, 30, MODALITIES[:2], 1.8)
+
+
+if __name__ == "__main__":
+    with scratch(), threadpool_limits(1):
+        main(refit, intervals, evaluation, large_cohort)
