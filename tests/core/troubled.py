@@ -8,11 +8,12 @@ import numpy as np
 
 from trimodal.encoders.base import Encoder, Gather
 from trimodal.errors import UnusableError
-from trimodal.media.base import Producer
+from trimodal.heads.ridge import Ridge
+from trimodal.media.text.producer import TextProducer
 from trimodal.records import Features
 
 
-class Obedient(Producer):
+class Obedient(TextProducer):
     log: str
     seconds: float = 0
 
@@ -28,9 +29,6 @@ class Obedient(Producer):
             raise ConnectionResetError(104, "Connection reset by peer")
         yield source.inline
 
-    def probe(self, source):
-        return None
-
 
 class Letters(Encoder):
     modality = "text"
@@ -40,3 +38,18 @@ class Letters(Encoder):
 
     def open(self):
         return Gather(lambda chunks: Features(np.array([[len(chunks[0]), ord(chunks[0][0])]]) * self.scale))
+
+
+class Plodder(Ridge):
+    """Ridge, as if it were costly."""
+
+    costly = True
+
+    log: str
+
+    def train_all(self, lessons, held_out=True):
+        for path, entry in ((f"{self.log}.processes", os.getpid()), (self.log, lessons[0].seed)):
+            with Path(path).open("a") as log:
+                print(entry, file=log)
+        time.sleep(0.3)
+        return super().train_all(lessons, held_out)

@@ -123,7 +123,7 @@ def _net_benefit(run: Run) -> list[Picture]:
 
 
 def _confusion(run: Run) -> list[Table]:
-    rows = run.tables["confusion"].astype({"label": str, "prediction": str})
+    rows = run.tables["confusion"]
     called = {
         name if name == "abstained" else f"called {name}": counts(own["sessions"])
         for name, own in rows.groupby("prediction", sort=False)

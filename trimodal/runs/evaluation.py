@@ -11,7 +11,7 @@ import pandas as pd
 
 from trimodal.errors import UserError, suggest
 from trimodal.evidence.appraise import appraise
-from trimodal.fusion.base import Opinion
+from trimodal.fusion.base import Opinion, Rule
 from trimodal.fusion.late import Pooling
 from trimodal.learning.decision import decide, even_cuts
 from trimodal.learning.learner import Inner
@@ -106,18 +106,20 @@ def _recipe(overrides: Mapping[str, Any] | None) -> Recipe:
     rules = dict.fromkeys(("weighted", "bayesian", "voting"), _UNFITTED)
     recipe = Recipe.from_tables(overridden({"name": "evaluate", "fusion": rules}, overrides))
     for name, rule in recipe.rules.items():
-        if (
-            not isinstance(rule, Pooling)
-            or rule.calibrate
-            or not (rule.weights == "equal" or isinstance(rule.weights, dict))
-        ):
+        if not _fits_nothing(rule):
             raise UserError(
                 f"fusion.{name}: it would be fitted on the very people who are scored. "
-                "Use a late rule with `calibrate = false`, and weights that are equal or given."
+                "Use a late rule with `calibrate = false`, weights that are equal or given, and a given prior."
             )
     if "voting" not in recipe.rules:
         raise UserError("fusion.voting: it is the only rule for files without probabilities, so it must stay.")
     return recipe
+
+
+def _fits_nothing(rule: Rule) -> bool:
+    if not isinstance(rule, Pooling) or rule.calibrate or getattr(rule, "prior", None) == "training":
+        return False
+    return rule.weights == "equal" or isinstance(rule.weights, dict)
 
 
 def _as_forecast(answers: pd.DataFrame, target: Target) -> Forecast:

@@ -15,6 +15,7 @@ from trimodal.tables import read_saved_table, write_table
 FORMAT = 1
 
 _TEXT_COLUMNS = ("participant", "session", "system", "condition", "modality", "path", "reason", "covariate", "group")
+_TEXT_IN = {"confusion": ("label", "prediction")}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,7 +54,7 @@ class Result:
         """A finished run, less any tables that are not needed."""
         info = read_versioned(Path(folder) / "run.json", FORMAT)
         tables = {
-            name: read_saved_table(Path(folder) / f"{name}.csv", _TEXT_COLUMNS)
+            name: read_saved_table(Path(folder) / f"{name}.csv", _TEXT_IN.get(name, _TEXT_COLUMNS))
             for name in info["tables"]
             if name not in without
         }
