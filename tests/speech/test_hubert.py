@@ -1,4 +1,4 @@
-"""Tiny checkpoints of the real classes stand in for every architecture but wav2vec2-base, which runs with its weights."""
+"""wav2vec2-base runs with its weights; tiny checkpoints of the real classes stand in for the other architectures."""
 
 import numpy as np
 import pytest
@@ -111,6 +111,8 @@ def test_a_wrong_model_or_layer_stops_the_run(tmp_path, path):
     checkpoint(tmp_path)
     with pytest.raises(UserError, match="no layer 5"):
         encode(Hubert(model=str(tmp_path), layers=[5]), path)
+    with pytest.raises(UserError, match="up to 2"):
+        encode(Hubert(model=str(tmp_path), layers=[-1], precision="bfloat16"), path)
     (tmp_path / "model.safetensors").write_bytes(b"version https://git-lfs.github.com/spec/v1")
     with pytest.raises(UserError, match="cannot be loaded"):
         encode(Hubert(model=str(tmp_path)), path)

@@ -31,7 +31,7 @@ class Hubert(PreprocessedEncoder):
     layers: list[int] | None = Field(None, min_length=1)
     """1 is the first transformer layer, 0 its input and -1 the last. Default: six, evenly up to half the depth."""
     precision: Precision = "float32"
-    """`bfloat16` is faster where the hardware has it, but differs between machines and can ruin the last layers."""
+    """`bfloat16` is faster on hardware that has it, but differs between machines. For the first half of the layers."""
 
     def for_language(self, language: str | None) -> Self:
         return self.model_copy(
@@ -66,7 +66,13 @@ class Hubert(PreprocessedEncoder):
             return tuple(sorted({-(-step * depth // (2 * _DEFAULT_LAYERS)) for step in steps}))
         if beyond := [layer for layer in self.layers if not -depth - 1 <= layer <= depth]:
             raise UserError(f"{self.model}: it has no layer {beyond[0]}. Set `layers` to numbers from 0 to {depth}.")
-        return tuple(layer % (depth + 1) for layer in self.layers)
+        layers = tuple(layer % (depth + 1) for layer in self.layers)
+        if self.precision == "bfloat16" and max(layers) > (half := -(-depth // 2)):
+            raise UserError(
+                f"{self.model}: in bfloat16, rounding can outweigh all that differs between recordings in layer "
+                f"{max(layers)}. Set `precision` to float32, or `layers` to numbers up to {half}."
+            )
+        return layers
 
 
 def _standardised(samples: np.ndarray) -> np.ndarray:

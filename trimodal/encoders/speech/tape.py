@@ -31,7 +31,7 @@ class Tape:
     """The participant's spans end to end. A long tape lies in a nameless file, so memory stays bounded."""
 
     def __init__(self) -> None:
-        self._file = SpooledTemporaryFile(_BYTES_IN_MEMORY, dir=cache_folder("scratch"))  # noqa: SIM115
+        self._file = SpooledTemporaryFile(_BYTES_IN_MEMORY, dir=str(cache_folder("scratch")))  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._end = -np.inf
         self.length = 0

@@ -42,7 +42,7 @@ def _yin(frames: np.ndarray) -> np.ndarray:
     from scipy.fft import irfft
 
     size = LIBROSA_FRAME + 512
-    correlation = irfft(power_spectra(frames, np.float32(1), size), size)[:, : _LONGEST_LAG + 1]
+    correlation = irfft(power_spectra(frames, np.ones(LIBROSA_FRAME, np.float32), size), size)[:, : _LONGEST_LAG + 1]
     energy = np.cumsum(np.square(frames[:, :_LONGEST_LAG]), axis=1)
     energy[:, 0] = 0
     difference = 2 * (correlation[:, :1] - correlation[:, 1:]) - energy

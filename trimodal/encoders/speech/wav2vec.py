@@ -48,9 +48,10 @@ def through_torch(model: Model, layers: tuple[int, ...], precision: Precision) -
 
 
 def _is_standard(config: Mapping[str, Any]) -> bool:
-    """Whether it is built as the released HuBERT, wav2vec2, XLSR and WavLM models are."""
+    """Whether it is built as the released HuBERT, wav2vec2, XLSR and WavLM models are, and its config says so."""
     return (
         config["model_type"] in ("hubert", "wav2vec2", "wavlm")
+        and config.keys() >= {"conv_bias", "do_stable_layer_norm", "feat_extract_norm", "layer_norm_eps"}
         and config.get("hidden_act") == config.get("feat_extract_activation") == "gelu"
         and not config.get("conv_pos_batch_norm")
         and not config.get("adapter_attn_dim")

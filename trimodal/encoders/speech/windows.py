@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from trimodal.encoders.base import Encoder, Sink
 from trimodal.encoders.speech.activity import HOP, Activity
@@ -36,6 +36,12 @@ class WindowedEncoder(AudioEncoder):
     """Seconds in a segment, at most. A shorter recording is one segment."""
     hop: float | None = Field(None, ge=0.1)
     """Seconds from one window to the next; the last is aligned to the end. Default: equal parts that do not overlap."""
+
+    @model_validator(mode="after")
+    def _leave_nothing_out(self) -> Self:
+        if self.hop and self.hop > self.window:
+            raise ValueError(f"a hop of {self.hop:g} s would skip speech. Give at most the window, {self.window:g} s.")
+        return self
 
 
 class PreprocessedEncoder(WindowedEncoder):

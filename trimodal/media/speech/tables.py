@@ -97,5 +97,5 @@ def _mask_unvoiced(values: np.ndarray, names: tuple[str, ...]) -> None:
     """COVAREP flags voicing. In openSMILE's `nz` columns, a pitch of zero means that there is none."""
     voicing = next((at for at, name in enumerate(names) if name == "VUV" or name.startswith("F0semitone")), None)
     if voicing is not None:
-        columns = [name in _VOICED_ONLY or name.endswith("_sma3nz") for name in names]
+        columns = np.array([name in _VOICED_ONLY or name.endswith("_sma3nz") for name in names])
         values[np.ix_(~(values[:, voicing] > 0), columns)] = np.nan
