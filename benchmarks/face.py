@@ -20,6 +20,7 @@ from trimodal.encoders.face.behaviour import Behaviour
 from trimodal.encoders.face.lbptop import LbpTop
 from trimodal.encoders.face.lmhi import Lmhi
 from trimodal.encoders.face.pulse import Pulse
+from trimodal.hardware import Allowance, allowing
 from trimodal.media.face.track import FACE_MODEL, Track
 from trimodal.records import Source
 from trimodal.store.models import ModelRef, fetch
@@ -91,6 +92,7 @@ def daic_tables() -> None:
     table = _long_table(16)
     parts = {
         "features": table.filter(regex=r"^[xy]_\d").rename(columns=lambda name: name.replace("_", "")),
+        "features3D": table.filter(regex=r"^[XYZ]_\d").rename(columns=lambda name: name.replace("_", "")),
         "gaze": table.filter(regex=r"^gaze_\d").rename(columns=lambda name: f"{name[-1]}_{name[5]}"),
         "pose": table.filter(like="pose_").rename(columns=lambda name: name[-2:]),
         "AUs": table.filter(like="AU"),
@@ -104,10 +106,15 @@ def daic_tables() -> None:
                 archive.write(folder / name, name)
         first, *others = (Source("clnf", folder / "a.zip", name, options={"table": name}) for name in parts)
         source = Source("clnf", first.path, first.member, options=first.options, companions=tuple(others))
-        for needs, names in ((["landmarks"], list(parts)), ([], list(parts)[1:])):
-            plain, _ = timed(lambda names=names: [pd.read_csv(folder / name) for name in names], 3)
+        seconds = {name: timed(partial(pd.read_csv, folder / name), 3)[0] for name in parts}
+        for encoder, needs, used in (
+            ("behaviour", [], ["gaze", "pose", "AUs"]),
+            ("lmhi", ["landmarks"], set(parts) - {"features3D"}),
+        ):
             ours, track = timed(partial(produce, source, *needs), 3)
-            show(f"Read {len(names)} CLNF tables of 16 min, zipped against unpacked", plain, ours, f"{len(track)} rows")
+            case = f"Read a zipped 16-minute interview for `{encoder}`, against pandas on"
+            show(f"{case} all 5 tables unpacked", sum(seconds.values()), ours, f"{len(track)} rows")
+            show(f"{case} the {len(used)} that it uses", sum(map(seconds.get, used)), ours, f"{len(track)} rows")
 
 
 def _from_table(name: str, plain_script, encoder, agreement) -> None:
@@ -151,7 +158,7 @@ def lbptop() -> None:
 def appearance() -> None:
     encoder = Appearance()
     plain_script = plain_face.appearance(fetch(ModelRef(encoder.model)).path)
-    for seconds in (5, 30):
+    for seconds in (5, 20):
         track = _crops(seconds)
         plain, theirs = timed(partial(plain_script, track.crops[::30]), 2)
         ours, found = timed(partial(encode, encoder, track), 2)
@@ -196,16 +203,6 @@ def pulse_traces() -> None:
 
 
 if __name__ == "__main__":
-    main(
-        track_one,
-        track_folder,
-        daic_tables,
-        behaviour,
-        lmhi,
-        lbptop,
-        appearance,
-        pulse,
-        long_video,
-        painted_pulse,
-        pulse_traces,
-    )
+    speed = [track_one, track_folder, daic_tables, behaviour, lmhi, lbptop, appearance, pulse]
+    with allowing(Allowance(2)):  # what a lone job gets on two cores, and what the peers' libraries take
+        main(*speed, long_video, painted_pulse, pulse_traces)

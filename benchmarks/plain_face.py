@@ -47,7 +47,7 @@ def lbptop(crops):
     ]
     bins = np.array([uniform.index(code) if code in uniform else 58 for code in range(256)])
     greys = (cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY) for crop in crops[::3])
-    volume = np.stack([cv2.resize(grey, (56, 56), interpolation=cv2.INTER_AREA) for grey in greys])
+    volume = np.stack([cv2.resize(cv2.resize(grey, (112, 112)), (56, 56)) for grey in greys])
     histograms = []
     for axes in ((1, 2), (0, 2), (0, 1)):
         codes = sum((np.roll(volume, (-a, -b), axes) >= volume) << bit for bit, (a, b) in enumerate(ring))

@@ -54,7 +54,7 @@ def test_the_aligned_face_is_the_same_turned_and_enlarged(talking, talking_track
     image, points = talking[0], talking_track.landmarks[0]
     change = cv2.getRotationMatrix2D((0, 0), 25, 3.5) + np.array([[0, 0, 0], [0, 0, 200]])
     larger = cv2.warpAffine(image, change, (1500, 1500))
-    difference = aligned_crop(larger, points @ change[:, :2].T).astype(int) - aligned_crop(image, points)
+    difference = aligned_crop(larger, points @ change[:, :2].T + change[:, 2]).astype(int) - aligned_crop(image, points)
     assert np.abs(difference).mean() < 1
 
 

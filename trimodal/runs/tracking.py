@@ -1,7 +1,8 @@
 """Tracking videos into CSV files."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -23,6 +24,8 @@ from trimodal.watchdog import watching
 
 _OVERLAY = "_overlay.mp4"
 _STALL_SECONDS = 300
+_WORTH_PROCESSES = 2**25
+"""Bytes of video. Processes survive a crash and use any number of cores, but take as long to start as a few clips."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,9 @@ class Tracked:
     frames: int = 0
     with_face: int = 0
     problem: str | None = None
+
+
+_Work = Callable[[Tracked], Tracked]
 
 
 def track_videos(
@@ -48,12 +54,15 @@ def track_videos(
     settings = FaceProducer.parse({"follow": follow, "tracker": tracker}, "")
     jobs = _plan(list(dict.fromkeys(_videos(videos))), Path(out).absolute())
     fetch(FACE_MODEL)
+    sizes = {job: job.video.stat().st_size for job in jobs}
+    queue = sorted(jobs, key=lambda job: -sizes[job])
     with Pool(workers) as pool:
-        if len(jobs) == 1:  # starting a process would cost as much as a short clip
-            with allowing(Allowance(pool.workers)):
-                return [_track(jobs[0], settings, overlay)]
-        queue = sorted(jobs, key=lambda job: -job.video.stat().st_size)
-        finished = pool.map_surviving(partial(_track_watched, settings=settings, overlay=overlay), queue)
+        track = partial(_track, settings=settings, overlay=overlay)
+        finished: Iterator[tuple[int, Tracked | Crash]]
+        if sum(sizes.values()) < _WORTH_PROCESSES:
+            finished = _on_threads(track, queue, pool.workers)
+        else:
+            finished = pool.map_surviving(partial(_watched, track), queue)
         results = {queue[at]: result for at, result in progress(finished, len(queue), "Tracking")}
     crashed = "decoding it crashed, or made no progress"
     return [
@@ -96,9 +105,18 @@ def _clash(tables: Sequence[Path]) -> Path | None:
     return next((table for table in tables if counts[str(table).casefold()] > 1), None)
 
 
-def _track_watched(job: Tracked, settings: FaceProducer, overlay: bool) -> Tracked:
+def _on_threads(track: _Work, jobs: Sequence[Tracked], cores: int) -> Iterator[tuple[int, Tracked]]:
+    def work(job: Tracked) -> Tracked:
+        with allowing(Allowance(max(1, cores // len(jobs)))):
+            return track(job)
+
+    with ThreadPoolExecutor(cores) as threads:
+        yield from enumerate((map if 1 in (cores, len(jobs)) else threads.map)(work, jobs))
+
+
+def _watched(track: _Work, job: Tracked) -> Tracked:
     with watching(_STALL_SECONDS):
-        return _track(job, settings, overlay)
+        return track(job)
 
 
 def _track(job: Tracked, settings: FaceProducer, overlay: bool) -> Tracked:

@@ -4,7 +4,7 @@ import numpy as np
 
 from trimodal.encoders.base import Sink
 from trimodal.encoders.face.events import Events
-from trimodal.encoders.face.windows import WindowedEncoder, WindowSink, nearest
+from trimodal.encoders.face.windows import WindowedEncoder, WindowSink
 from trimodal.errors import UnusableError
 from trimodal.media.face.track import Track
 from trimodal.records import Features
@@ -94,7 +94,7 @@ class _BehaviourSink(WindowSink):
         recent = clock >= clock[-1] - 2 * _LAG
         self._recent = clock[recent], history[recent]
         lags = np.maximum(seconds, _LAG)  # below 5 frames a second, the frame before
-        earlier = nearest(clock, times - lags)
+        earlier = np.searchsorted((clock[1:] + clock[:-1]) / 2, times - lags)
         elapsed = times - clock[earlier]
         known = np.abs(elapsed - lags) <= 0.3 * lags
         return np.abs(values - history[earlier]) / np.where(known, elapsed, 1)[:, None], known

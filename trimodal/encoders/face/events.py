@@ -54,7 +54,7 @@ class Events:
     def measure(self, bounds: np.ndarray) -> dict[str, np.ndarray]:
         """Each feature for each (start, end). An episode counts where it starts."""
         times, seconds, *signals = np.concatenate(self._frames).T
-        features = {}
+        features: dict[str, np.ndarray] = {}
         for cue, signal in zip(self._cues, signals, strict=False):
             if cue.name == "blink_proxy":  # open eyes score anywhere from 0 to 0.4, according to their shape
                 resting = np.median(signal)

@@ -1,19 +1,16 @@
 """Local binary patterns on three orthogonal planes (Zhao and Pietikäinen 2007) of the aligned face."""
 
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
 from pydantic import Field
 
 from trimodal.encoders.base import Sink
-from trimodal.encoders.face.windows import PixelEncoder, WindowSink, nearest
-from trimodal.media.face.track import Track
+from trimodal.encoders.face.windows import PixelEncoder, SampledSink
 from trimodal.records import Features
 
 SIDE = 56
-_STEP = 0.1
-"""Seconds between the frames that are compared, whatever the frame rate."""
+_RATE = 10
 _RING = ((0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1))
 _PLANES = {"xy": (1, 2), "xt": (0, 2), "yt": (0, 1)}
 _BINS = 59
@@ -31,26 +28,21 @@ class LbpTop(PixelEncoder):
         return _LbpTopSink(self.window, self.blocks)
 
 
-class _LbpTopSink(WindowSink):
+class _LbpTopSink(SampledSink):
     def __init__(self, length: float, blocks: int) -> None:
-        super().__init__(length)
+        super().__init__(length, _RATE)
         self._blocks = blocks
 
-    def trim(self, chunk: Track) -> Track:
+    def prepare(self, crop: np.ndarray) -> np.ndarray:
         import cv2
 
-        assert chunk.crops is not None
-        greys = (cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY) for crop in chunk.crops)
-        small = np.stack([cv2.resize(grey, (SIDE, SIDE), interpolation=cv2.INTER_AREA) for grey in greys])
-        return replace(super().trim(chunk), crops=small)
+        grey = cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY)
+        half = cv2.resize(grey, (2 * SIDE, 2 * SIDE), interpolation=cv2.INTER_AREA)  # halving has a fast path
+        return cv2.resize(half, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
 
-    def describe(self, window: Track, seconds: np.ndarray) -> np.ndarray | None:
-        seen = window[window.success]
-        wanted = np.arange(seen.times[0] + _STEP, seen.times[-1], _STEP)[:, None] + [-_STEP, 0, _STEP]
-        triples = nearest(seen.times, wanted + 1e-4)
-        whole = (np.abs(seen.times[triples] - wanted) < _STEP / 2).all(axis=1)
-        assert seen.crops is not None
-        return pattern_counts(seen.crops[triples[whole]], self._blocks) if whole.any() else None
+    def describe_samples(self, slots: np.ndarray, faces: np.ndarray) -> np.ndarray | None:
+        middles = np.flatnonzero(slots[2:] - slots[:-2] == 2) + 1
+        return _pattern_counts(faces[middles + np.c_[-1:2]], self._blocks) if len(middles) else None
 
     def conclude(self, rows: np.ndarray, times: np.ndarray, quality: float) -> Features:
         counts = np.vstack([rows, rows.sum(axis=0)]).reshape(len(rows) + 1, -1, _BINS)
@@ -60,20 +52,23 @@ class _LbpTopSink(WindowSink):
         return Features(shares[:-1], times, names, quality, shares[-1])
 
 
-def pattern_counts(triples: np.ndarray, blocks: int) -> np.ndarray:
-    """How often each uniform pattern occurs, by plane and block, in samples x (before, now, after) x rows x columns."""
+def _pattern_counts(triples: np.ndarray, blocks: int) -> np.ndarray:
+    """How often each uniform pattern occurs, by plane and block, in (before, now, after) x samples x rows x columns."""
+    import cv2
 
-    def shifted(by: list[int]) -> np.ndarray:
-        return triples[:, 1 + by[0], 1 + by[1] : SIDE - 1 + by[1], 1 + by[2] : SIDE - 1 + by[2]]
-
+    # With each of the three flattened, a neighbour is a slice. The border, where slices wrap, is not counted.
+    flat, reach = triples.reshape(3, -1), SIDE + 1
+    inner = slice(reach, flat.shape[1] - reach)
     band = np.arange(SIDE - 2) * blocks // (SIDE - 2)
-    first_bin = (band[:, None] * blocks + band) * _BINS
-    centre, counts = shifted([0, 0, 0]), []
-    for first_axis, second_axis in _PLANES.values():
-        codes = np.zeros(centre.shape, np.uint8)
-        for bit, step in enumerate(_RING):
-            by = [0, 0, 0]
-            by[first_axis], by[second_axis] = step
-            codes += (shifted(by) >= centre) * np.uint8(1 << bit)
-        counts.append(np.bincount((_BIN_OF_CODE[codes] + first_bin).ravel(), minlength=blocks**2 * _BINS))
-    return np.concatenate(counts)
+    block = np.pad(band[:, None] * blocks + band, 1, constant_values=blocks**2).astype(np.uint8)
+    places, counts = np.tile(block.ravel(), triples.shape[1])[None, inner], []
+    for axes in _PLANES.values():
+        codes = np.zeros(places.shape, np.uint8)
+        for step in reversed(_RING):
+            later, down, right = (dict(zip(axes, step, strict=True)).get(axis, 0) for axis in range(3))
+            neighbours = flat[1 + later, reach + down * SIDE + right :][: codes.size]
+            codes += codes
+            codes += (neighbours >= flat[1, inner]).view(np.uint8)
+        by_code = cv2.calcHist([places, codes], [0, 1], None, [blocks**2, 256], [0, blocks**2, 0, 256])
+        counts.append(by_code.reshape(-1, 256) @ np.eye(_BINS)[_BIN_OF_CODE])
+    return np.ravel(counts)

@@ -15,6 +15,7 @@ from trimodal.records import Features, Missing
 
 SHORTEST = 0.5
 """Seconds of tracked face below which a window, or an item, is not described."""
+_ROUNDING = 1e-5
 
 
 class FaceEncoder(Encoder):
@@ -56,7 +57,7 @@ class WindowSink(Sink):
         chunk = self.trim(chunk)
         if np.isnan(self._origin):
             self._origin = chunk.times[0]
-        indices = ((chunk.times - self._origin + 1e-6) // self._length).astype(int)
+        indices = ((chunk.times - self._origin + _ROUNDING) // self._length).astype(int)
         cuts = [0, *(np.flatnonzero(np.diff(indices)) + 1), len(chunk)]
         for start, stop in pairwise(cuts):
             if indices[start] != self._index:
@@ -98,6 +99,33 @@ class PixelEncoder(WindowedEncoder):
     needs: ClassVar[frozenset[str]] = frozenset({"crops"})
 
 
-def nearest(clock: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """The position on a rising clock that is nearest to each time."""
-    return np.searchsorted((clock[1:] + clock[:-1]) / 2, times)
+class SampledSink(WindowSink):
+    """Looks only at the first tracked face in each 1 / `rate` seconds, whatever the frame rate."""
+
+    def __init__(self, length: float, rate: float) -> None:
+        super().__init__(length)
+        self._rate = rate
+        self._slot = -np.inf
+        self._samples: list[tuple[float, float, np.ndarray]] = []
+
+    @abstractmethod
+    def prepare(self, crop: np.ndarray) -> np.ndarray:
+        """What is held of a sampled face. A view would keep its whole chunk in memory."""
+
+    @abstractmethod
+    def describe_samples(self, slots: np.ndarray, faces: np.ndarray) -> np.ndarray | None:
+        """A window's row. `slots` are times in units of 1 / `rate`."""
+
+    def trim(self, chunk: Track) -> Track:
+        assert chunk.crops is not None
+        slots = np.floor((chunk.times + _ROUNDING) * self._rate)
+        for row in np.flatnonzero(chunk.success):
+            if slots[row] > self._slot:
+                self._slot = slots[row]
+                self._samples.append((chunk.times[row], self._slot, self.prepare(chunk.crops[row])))
+        return super().trim(chunk)
+
+    def describe(self, window: Track, seconds: np.ndarray) -> np.ndarray | None:
+        due = [sample for time, *sample in self._samples if time <= window.times[-1]]
+        del self._samples[: len(due)]
+        return self.describe_samples(*map(np.array, zip(*due, strict=True))) if due else None

@@ -30,7 +30,7 @@ class Occluded(_FrameDamage):
         from trimodal.media.face.networks import Networks
         from trimodal.media.face.trackers import find_faces
 
-        networks, colour = Networks(), rng.integers(40, 216, 3).tolist()
+        networks, colour = Networks.of_this_thread(), rng.integers(40, 216, 3).tolist()
         top = 0.5 - self.strength if self.strength < 1 else -0.7
         outline = 100 * (0.5 + np.array([[-0.6, top], [0.6, top], [0.6, 0.7], [-0.6, 0.7]]))
         patches: list[np.ndarray] = []

@@ -42,7 +42,7 @@ def _cells(points: np.ndarray) -> list[bytes]:
     wholes, decimals = _digits()
     whole, decimal = np.divmod(np.rint(np.abs(points) * 100).astype(np.int32), 100)
     text = np.strings.add(wholes[(points < 0).astype(np.int8), whole.clip(max=_FARTHEST - 1)], decimals[decimal])
-    return [row.tobytes().replace(b"\0", b"") for row in text]
+    return [row.tobytes().translate(None, b"\0") for row in text]
 
 
 @cache

@@ -6,10 +6,10 @@ which loads them in a twentieth of the time.
 
 import os
 import tempfile
+import threading
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,9 @@ from trimodal.store.models import fetch
 
 DETECTOR_SIDE = 128
 MESH_SIDE = 256
+
+_loading = threading.Lock()
+_this_thread = threading.local()
 
 # fmt: off
 _BLENDSHAPE_POINTS = np.array([
@@ -57,7 +60,7 @@ class _Lite:
         from ai_edge_litert.interpreter import Interpreter
 
         content = model_part(name)
-        with _silenced():
+        with _loading, _silenced():
             self._interpreter = Interpreter(model_content=content, num_threads=1)
             self._interpreter.allocate_tensors()
         self._input = self._interpreter.get_input_details()[0]["index"]
@@ -69,18 +72,25 @@ class _Lite:
         return [self._interpreter.get_tensor(index) for index in self._outputs]
 
 
-@cache
 def _compiled_mesh_network() -> Any:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:  # OpenVINO reads TFLite only from a file
         path = Path(folder) / "mesh.tflite"
         path.write_bytes(model_part("face_landmarks_detector.tflite"))
-        model = openvino_core().read_model(path)
+        with _loading:
+            core = openvino_core()
+        model = core.read_model(path)
         model.reshape([1, MESH_SIDE, MESH_SIDE, 3])
         return compile_for_cpu(model)
 
 
 class Networks:
-    """One video's set: it is not safe to share between threads."""
+    """They remember nothing from call to call, but cannot be shared between threads."""
+
+    @classmethod
+    def of_this_thread(cls) -> "Networks":
+        if not hasattr(_this_thread, "networks"):
+            _this_thread.networks = cls()
+        return _this_thread.networks
 
     def __init__(self) -> None:
         self._detector, self._blendshapes = _Lite("face_detector.tflite"), _Lite("face_blendshapes.tflite")

@@ -34,7 +34,7 @@ def video_track(
     shelf, key = request.shelf, ["face track", settings, source.spans, request.damage_key()]
     index = _whole_index(shelf, key) if shelf and "mesh" not in request.needs else None
     if shelf and index:
-        tracks = (_entry(shelf, key, number) for number in range(index.entries))
+        tracks: Iterator[Track] = (_entry(shelf, key, number) for number in range(index.entries))
         if "crops" in request.needs and index.tracked:
             tracks = _with_crops(tracks, request.damaged("face", read_frames(source)))
         yield from tracks

@@ -53,7 +53,7 @@ class BuiltInTracker:
     """Each frame's landmarks place the next frame's crop. Nothing is smoothed: that would damp what is measured."""
 
     def __init__(self, follow: Follow) -> None:
-        self._networks = Networks()
+        self._networks = Networks.of_this_thread()
         self._person = Person(follow)
         self._face: Face | None = None
         self._searched = -np.inf
@@ -70,7 +70,7 @@ class BuiltInTracker:
         else:
             self._person.note(face, [])
         self._face = face
-        return face and (face, self._networks.blendshapes(face.mesh))
+        return (face, self._networks.blendshapes(face.mesh)) if face else None
 
     def _search(self, image: np.ndarray, thorough: bool) -> Face | None:
         last = self._person.last
@@ -115,8 +115,9 @@ class MediaPipeTracker:
         height, width = image.shape[:2]
         meshes = (np.array([(point.x, point.y, point.z) for point in points]) for points in result.face_landmarks)
         faces = [Face.of(mesh * (width, height, width), 1.0) for mesh in meshes]
-        face = self._person.among(faces, width)
-        return face and (face, np.array([shape.score for shape in result.face_blendshapes[faces.index(face)]]))
+        if (face := self._person.among(faces, width)) is None:
+            return None
+        return face, np.array([shape.score for shape in result.face_blendshapes[faces.index(face)]])
 
     def close(self) -> None:
         self._landmarker.close()

@@ -90,7 +90,7 @@ def read_frames(source: Source) -> Iterator[Frame]:
         for number, time, picture in _pictures(video, begin):
             if time >= end:
                 break
-            if within(np.float64(time), source.spans):
+            if within(np.array(time), source.spans):
                 width = round(picture.width * stretch)
                 _check_size(width, picture.height)
                 image = converter.reformat(picture, width, picture.height, "rgb24", threads=1).to_ndarray()
