@@ -39,7 +39,9 @@ def block_of(name, sessions, step=None, scaling="standard"):
 
 def signal_sessions(rng, latent, dims=6):
     """Two items a session, of unequal lengths."""
-    return [[rng.normal(size=(2 + (row + at) % 3, dims)) + level for at in range(2)] for row, level in enumerate(latent)]
+    return [
+        [rng.normal(size=(2 + (row + at) % 3, dims)) + level for at in range(2)] for row, level in enumerate(latent)
+    ]
 
 
 def lesson_of(blocks, target, people=None, seed=0, validation=None):

@@ -59,7 +59,9 @@ def cohort(kind, altered=()):
     return Experiment(blocks, target_of(kind, latent), PEOPLE, folds_of(PEOPLE), conditions, inner_folds=3)
 
 
-@pytest.fixture(scope="module", params=[(name, kind) for name in LEARNERS for kind in ("binary", "ordered", "score")], ids="-".join)
+@pytest.fixture(
+    scope="module", params=[(name, kind) for name in LEARNERS for kind in ("binary", "ordered", "score")], ids="-".join
+)
 def case(request):
     name, kind = request.param
     learner, is_rule = build(name)

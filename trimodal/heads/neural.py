@@ -43,8 +43,9 @@ class Neural(Learner):
     """Train from this many seeds and average them. Each is also scored alone."""
     components: PositiveInt | None = None
     """Project tokens on this many principal components of the training people. Default: counts alone, on 64."""
-    precision: Literal["float32", "bfloat16"] = "float32"
-    """Of the large matrix products in training. `bfloat16` is faster only on hardware that has it."""
+    precision: Literal["mixed", "float32"] = "mixed"
+    """With `mixed`, layers of over a million weights multiply in bfloat16 during training, on hardware that has it.
+    Weights, smaller layers and all predictions are float32."""
 
     @classmethod
     def __pydantic_init_subclass__(cls, **keywords: Any) -> None:

@@ -100,14 +100,14 @@ class Search(Learner):
             trial = study.ask()
             tried.append(chosen := {name: _suggest(trial, name, values) for name, values in self.space.items()})
             key = ["trial", number, chosen]
-            kept = lesson.memo.get(key) if lesson.memo else None
+            kept = None if lesson.memo is None else lesson.memo.get(key)
             losses, pruned = [], False
             for loss in kept[0]["losses"] if kept else self._losses(self._candidate(chosen), lesson):
                 trial.report(loss, len(losses))
                 losses.append(loss)
                 if pruned := len(losses) < len(lesson.inner.folds) and trial.should_prune():
                     break
-            if lesson.memo and not kept:
+            if lesson.memo is not None and not kept:
                 lesson.memo.put(key, {"losses": losses}, {})
             study.tell(trial, None if pruned else losses[-1], optuna.trial.TrialState.PRUNED if pruned else None)
         return tried[study.best_trial.number]

@@ -70,7 +70,11 @@ class SequenceHead(Layout, Neural):
         over, width = self.multiplications(width)
         dense = sum(a * b for a, b in zip([width, *self.dense], self.dense, strict=False))
         passes = len(blocks[0]) * self.epochs * self.seeds * (4 if self.calibrate else 1)
-        return passes * (3e-6 + tokens * 5e-7 + 1e-10 * (tokens * (inside + over) + dense))
+        return passes * (
+            3e-6
+            + tokens * 4e-7 * (1 + len(self.recurrent) * (1 + self.bidirectional))
+            + 5e-11 * (tokens * (inside + over) + dense)
+        )
 
     def fit_all(self, lessons: Sequence[Lesson]) -> list[Fitted]:
         if self.pretrained and self._start is None:

@@ -1,7 +1,9 @@
 """Every system over every fold."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -23,10 +25,10 @@ Outcomes = dict[str, list[Outcome]]
 
 _WORTH_A_PROCESS = 2e10
 """Multiplications, over all folds, above which even closed-form heads go to the pool."""
-_WORTH_WORKERS = 6.0
-"""Estimated seconds below which starting processes costs more than it saves."""
-_JOB_SECONDS = 2.5
-"""Short folds of a system are gathered into jobs of about this length, whatever the number of workers."""
+_WORTH_WORKERS = 30.0
+"""Estimated seconds below which threads finish sooner than processes, which must each import torch."""
+_JOB_SECONDS = (0.3, 3.0)
+"""Short folds of a system are gathered into jobs of a length between these, whatever the number of workers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,8 +129,7 @@ def cross_predict(
         assert learner is not None
         own, earlier = _only_for(system, experiment), {name: outcomes[name] for name in system.inputs if system.late}
         effort = learner.effort(list(own.blocks.values())) if learner.costly else 0
-        parts = max(1, round(min(count, effort * count / _JOB_SECONDS))) if learner.costly else count
-        spans = [range(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
+        spans = _spans(count, effort)
         held_out = system.name in learnt_from
         return [
             _Job(own, system, learner, span, held_out, keep_state, earlier, memo, effort * len(span)) for span in spans
@@ -141,6 +142,13 @@ def cross_predict(
         elif system.late:
             outcomes |= _run(jobs(system), pool, "")
     return outcomes
+
+
+def _spans(folds: int, effort: float) -> list[range]:
+    """The folds of each job. Those of a closed form, whose effort is 0, go one at a time."""
+    seconds, (shortest, longest) = folds * effort, _JOB_SECONDS
+    jobs = folds if not 0 < effort < longest else 1 if seconds < 2 * shortest else 2 * ceil(seconds / (2 * longest))
+    return [range(rows[0], rows[-1] + 1) for rows in np.array_split(np.arange(folds), min(jobs, folds))]
 
 
 def _only_for(system: System, experiment: Experiment) -> Experiment:
@@ -168,8 +176,12 @@ def _run(jobs: Sequence[_Job], pool: Pool | None, description: str = "Fitting") 
         if all(kept):
             done[job] = [Outcome.unpacked(*state) for state in kept if state]
     sent = sorted((job for job in heavy if job not in done), key=lambda job: -job.effort)
-    inline = not large and sum(job.effort for job in sent) < _WORTH_WORKERS
-    finished = pool.map(_Job.__call__, sent, inline) if pool else enumerate(job() for job in sent)
+    if pool is None:
+        finished: Iterator[tuple[int, list[Outcome]]] = enumerate(job() for job in sent)
+    elif large or sum(job.effort for job in sent) > _WORTH_WORKERS:
+        finished = pool.map(_Job.__call__, sent)
+    else:
+        finished = _on_threads(sent, pool)
     for index, results in progress(finished, len(sent), description or "Fusing"):
         done[sent[index]] = results
         for position, outcome in zip(sent[index].folds, results, strict=True):
@@ -179,6 +191,11 @@ def _run(jobs: Sequence[_Job], pool: Pool | None, description: str = "Fitting") 
     for job in progress(jobs, len(jobs) if description else 0, description):
         outcomes.setdefault(job.system.name, []).extend(done.get(job) or job())
     return outcomes
+
+
+def _on_threads(jobs: Sequence[_Job], pool: Pool) -> Iterator[tuple[int, list[Outcome]]]:
+    with ThreadPoolExecutor(pool.workers) as threads:
+        yield from enumerate(threads.map(lambda job: next(pool.map(_Job.__call__, [job], inline=True))[1], jobs))
 
 
 @dataclass(frozen=True)

@@ -4,97 +4,106 @@ Torch's own take one set of weights. The backward passes are written out so that
 gradient above all, is computed for every step at once.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from trimodal.heads.nets.products import multiplier
+from trimodal.heads.nets.products import multiplier, route, tanh, weight_gradient
 
 _sigmoid_slope = torch.ops.aten.sigmoid_backward
 _tanh_slope = torch.ops.aten.tanh_backward
 
 
-def _weight_gradient(gates: Tensor, states: Tensor, way: str) -> Tensor:
+def _recurrence(weight: Tensor, rows: int, precision: str) -> Callable[[Tensor], Tensor]:
+    return multiplier(weight, route(weight, rows, precision), rows)
+
+
+def _weight_gradient(gates: Tensor, states: Tensor, weight: Tensor, precision: str) -> Tensor:
     if states.shape[1] == 1:
-        return gates.new_zeros(len(gates), gates.shape[-1], states.shape[-1])
-    return multiplier(states[:, :-1].flatten(1, 2).mT, way)(gates[:, 1:].flatten(1, 2).mT)
+        return torch.zeros_like(weight)
+    way = route(weight, states.shape[1] * states.shape[2], precision)
+    return weight_gradient(states[:, :-1].flatten(1, 2), gates[:, 1:].flatten(1, 2), way)
 
 
 class LstmSteps(torch.autograd.Function):
     """The gates are in the order output, input, forget, cell."""
 
     @staticmethod
-    def forward(context: Any, given: Tensor, weight: Tensor, way: str) -> Tensor:
+    def forward(context: Any, given: Tensor, weight: Tensor, precision: str) -> Tensor:
         members, steps, rows, size = *given.shape[:3], weight.shape[-1]
-        recur, states = multiplier(weight, way, rows), given.new_empty(members, steps, rows, size)
+        recur, states = _recurrence(weight, rows, precision), given.new_empty(members, steps, rows, size)
         cell, context.steps = given.new_zeros(members, rows, size), []
         for step, (own, state) in enumerate(zip(given.unbind(1), states.unbind(1), strict=True)):
             summed = recur(states[:, step - 1]).add_(own) if step else own
             gates = summed[..., : 3 * size].sigmoid()
             output, admit, forget = gates.chunk(3, dim=-1)
-            candidate = summed[..., 3 * size :].contiguous().tanh()
+            candidate = tanh(summed[..., 3 * size :])
             before, cell = cell, (forget * cell).addcmul_(admit, candidate)
-            shown = cell.tanh()
+            shown = tanh(cell)
             torch.mul(output, shown, out=state)
             context.steps.append((gates, candidate, before, shown))
         context.save_for_backward(weight, states)
-        context.way = way
+        context.precision = precision
         return states
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
         weight, states = context.saved_tensors
-        size, recur = states.shape[-1], multiplier(weight.mT, context.way, states.shape[2])
+        size, recur = states.shape[-1], _recurrence(weight.mT, states.shape[2], context.precision)
         found = states.new_empty(*states.shape[:3], 4 * size)
         on_state, on_cell = gradient[:, -1], torch.zeros_like(states[:, 0])
         for step, own in reversed(list(enumerate(found.unbind(1)))):
             gates, candidate, before, shown = context.steps[step]
             output, admit, forget = gates.chunk(3, dim=-1)
-            on_cell = _tanh_slope(on_state * output, shown).add_(on_cell)
+            on_cell = _tanh_slope.default(on_state * output, shown).add_(on_cell)
             on_gates = torch.cat([on_state * shown, on_cell * candidate, on_cell * before], dim=-1)
-            _sigmoid_slope(on_gates, gates, grad_input=own[..., : 3 * size])
-            _tanh_slope(on_cell * admit, candidate, grad_input=own[..., 3 * size :])
+            _sigmoid_slope.grad_input(on_gates, gates, grad_input=own[..., : 3 * size])
+            _tanh_slope.grad_input(on_cell * admit, candidate, grad_input=own[..., 3 * size :])
             if step:
                 on_state, on_cell = recur(own).add_(gradient[:, step - 1]), on_cell.mul_(forget)
-        return found, _weight_gradient(found, states, context.way), None
+        return found, _weight_gradient(found, states, weight, context.precision), None
 
 
 class GruSteps(torch.autograd.Function):
     """The gates are in the order reset, update, new. `bias` joins the state's share of the new gate."""
 
     @staticmethod
-    def forward(context: Any, given: Tensor, weight: Tensor, bias: Tensor, way: str) -> Tensor:
+    def forward(context: Any, given: Tensor, weight: Tensor, bias: Tensor, precision: str) -> Tensor:
         members, steps, rows, size = *given.shape[:3], weight.shape[-1]
-        recur, states = multiplier(weight, way, rows), given.new_empty(members, steps, rows, size)
+        recur, states = _recurrence(weight, rows, precision), given.new_empty(members, steps, rows, size)
         before, context.steps = given.new_zeros(members, rows, size), []
         for step, (own, state) in enumerate(zip(given.unbind(1), states.unbind(1), strict=True)):
             share = recur(before) if step else torch.zeros_like(own)
             gates = (own[..., : 2 * size] + share[..., : 2 * size]).sigmoid_()
             recalled = share[..., 2 * size :] + bias[:, None]
-            new = torch.addcmul(own[..., 2 * size :], gates[..., :size], recalled).tanh_()
+            new = tanh(torch.addcmul(own[..., 2 * size :], gates[..., :size], recalled))
             gap = before - new
             before = torch.addcmul(new, gates[..., size:], gap, out=state)
             context.steps.append((gates, recalled, new, gap))
         context.save_for_backward(weight, states)
-        context.way = way
+        context.precision = precision
         return states
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
         weight, states = context.saved_tensors
-        size, recur = states.shape[-1], multiplier(weight.mT, context.way, states.shape[2])
+        size, recur = states.shape[-1], _recurrence(weight.mT, states.shape[2], context.precision)
         found, on_state, on_news = states.new_empty(*states.shape[:3], 3 * size), gradient[:, -1], []
         for step, own in reversed(list(enumerate(found.unbind(1)))):
             gates, recalled, new, gap = context.steps[step]
             kept = on_state * gates[..., size:]
-            on_new = _tanh_slope(on_state - kept, new)
+            on_new = _tanh_slope.default(on_state - kept, new)
             on_news.append(on_new)
             on_gates = torch.cat([on_new * recalled, on_state * gap], dim=-1)
-            _sigmoid_slope(on_gates, gates, grad_input=own[..., : 2 * size])
+            _sigmoid_slope.grad_input(on_gates, gates, grad_input=own[..., : 2 * size])
             torch.mul(on_new, gates[..., :size], out=own[..., 2 * size :])
             if step:
                 on_state = recur(own).add_(kept).add_(gradient[:, step - 1])
-        on_weight, on_bias = _weight_gradient(found, states, context.way), found[..., 2 * size :].sum(dim=(1, 2))
+        on_weight, on_bias = (
+            _weight_gradient(found, states, weight, context.precision),
+            found[..., 2 * size :].sum(dim=(1, 2)),
+        )
         found[..., 2 * size :] = torch.stack(on_news[::-1], dim=1)
         return found, on_weight, on_bias, None

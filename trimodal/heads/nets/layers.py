@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from trimodal.heads.nets.cells import GruSteps, LstmSteps
-from trimodal.heads.nets.products import affine, route
+from trimodal.heads.nets.products import affine
 
 Tensors = dict[str, Tensor]
 Forward = Callable[["Net", Tensors], Tensor]
@@ -50,14 +50,18 @@ class Net:
         total = own + functional.pad(earlier, (0, 0, 1, -1)) + functional.pad(later, (0, 0, -1, 1))
         return total + along(self.weight(f"{name}.bias", (width,), (3 * x.shape[-1]) ** -0.5), own) if bias else total
 
-    def recurrent(self, name: str, x: Tensor, cell: str, size: int) -> Tensor:
-        """Over members x steps x rows x dims."""
+    def recurrent(self, name: str, ways: Sequence[Tensor], cell: str, size: int) -> Sequence[Tensor]:
+        """A layer for each input, members x steps x rows x dims. They share one loop over the steps."""
         width, bound = (4 if cell == "lstm" else 3) * size, size**-0.5
-        given = self.dense(f"{name}.input", x, width, gain=bound * x.shape[-1] ** 0.5)
-        weight = self.weight(f"{name}.weight", (width, size), bound)
+        names, gain = [f"{name}.{way}" for way in range(len(ways))], bound * ways[0].shape[-1] ** 0.5
+        given = _stacked([self.dense(f"{own}.input", x, width, gain=gain) for own, x in zip(names, ways, strict=True)])
+        weight = _stacked([self.weight(f"{own}.weight", (width, size), bound) for own in names])
         if cell == "lstm":
-            return LstmSteps.apply(given, weight, route(weight, self.precision))
-        return GruSteps.apply(given, weight, self.weight(f"{name}.bias", (size,), bound), route(weight, self.precision))
+            states = LstmSteps.apply(given, weight, self.precision)
+        else:
+            bias = _stacked([self.weight(f"{own}.bias", (size,), bound) for own in names])
+            states = GruSteps.apply(given, weight, bias, self.precision)
+        return states.chunk(len(ways)) if len(ways) > 1 else [states]
 
     def batch_norm(self, name: str, x: Tensor, mask: Tensor | None = None) -> Tensor:
         """Training statistics come from the real tokens of the real examples."""
@@ -67,11 +71,11 @@ class Net:
             return self._rescaled(name, (x - along(mean, x)) * along((variance + 1e-5).rsqrt(), x))
         rows = x.flatten(1, -2)
         real = self.live.repeat_interleave(rows.shape[1] // self.live.shape[1], dim=1)
-        real = (real if mask is None else real & mask.flatten(1))[:, None].float()
-        count = real.sum(dim=-1, keepdim=True).clamp(min=1)
-        centre = real @ rows / count
+        real = (real if mask is None else real & mask.flatten(1))[..., None].float()
+        count = real.sum(dim=1, keepdim=True).clamp(min=1)
+        centre = (real * rows).sum(dim=1, keepdim=True) / count
         centred = rows - centre
-        spread = real @ centred.square() / count
+        spread = (real * centred.square()).sum(dim=1, keepdim=True) / count
         with torch.no_grad():
             mean.lerp_(centre[:, 0], _MOMENTUM)
             variance.lerp_((spread * count / (count - 1).clamp(min=1))[:, 0], _MOMENTUM)
@@ -116,6 +120,10 @@ class Survey(Net):
         result = super().dense(name, x, width, bias, gain)
         self.activations += x.numel() + result.numel()
         return result
+
+
+def _stacked(parts: list[Tensor]) -> Tensor:
+    return torch.cat(parts) if len(parts) > 1 else parts[0]
 
 
 def along(vector: Tensor, x: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from trimodal.heads.layout import Layout, Stack
 from trimodal.heads.nets.layers import SHUT, Net, Tensors, attended, masked_mean
+from trimodal.heads.nets.products import tanh
 
 _ADDITIVE_UNITS = 128
 
@@ -24,7 +25,7 @@ def read_sequences(net: Net, inputs: Tensors, layout: Layout, dropout: float, wi
     for number, size in enumerate(layout.dense):
         x = net.dense(f"dense{number}", x, size, bias=not layout.batch_norm)
         x = net.batch_norm(f"dense{number}.norm", x) if layout.batch_norm else x
-        x = net.dropout(x.relu() if layout.activation == "relu" else x.tanh(), dropout)
+        x = net.dropout(x.relu() if layout.activation == "relu" else tanh(x), dropout)
     return net.dense("output", x, width)
 
 
@@ -44,16 +45,18 @@ def _stack(net: Net, prefix: str, x: Tensor, mask: Tensor, stack: Stack, dropout
     for number, size in enumerate(stack.conv):
         x = net.conv(f"{prefix}conv{number}", x, size, bias=not stack.batch_norm)
         x = net.batch_norm(f"{prefix}conv{number}.norm", x, mask) if stack.batch_norm else x
-        x = x.relu() * mask[..., None]
+        x = x.relu() if mask.all() else x.relu() * mask[..., None]
         if stack.max_pool and (end := x.shape[2] // 2 * 2):
-            x, mask = torch.maximum(x[:, :, 0:end:2], x[:, :, 1:end:2]), mask[:, :, 0:end:2]
+            first, second = (x[:, :, :end] if end < x.shape[2] else x).unflatten(2, (-1, 2)).unbind(3)
+            x, mask = first + (second - first).relu(), mask[:, :, 0:end:2]  # `maximum` has a slow gradient
     for number, size in enumerate(stack.recurrent):
         name = f"{prefix}{stack.cell}{number}"
         x = net.dropout(x, dropout if number else 0)
-        states = net.recurrent(name, x.transpose(1, 2), stack.cell, size).transpose(1, 2)
+        ways = [x, _reversed(x, mask)] if stack.bidirectional else [x]
+        found = net.recurrent(name, [way.transpose(1, 2) for way in ways], stack.cell, size)
+        states = found[0].transpose(1, 2)
         if stack.bidirectional:
-            backward = net.recurrent(f"{name}.back", _reversed(x, mask).transpose(1, 2), stack.cell, size)
-            states = torch.cat([states, _reversed(backward.transpose(1, 2), mask)], dim=-1)
+            states = torch.cat([states, _reversed(found[1].transpose(1, 2), mask)], dim=-1)
         x = net.batch_norm(f"{name}.norm", states, mask) if stack.recurrent_norm == "batch" else states
     if stack.recurrent and stack.recurrent_norm == "layer":
         x = net.layer_norm(f"{prefix}norm", x)
@@ -66,6 +69,8 @@ def _at(x: Tensor, steps: Tensor) -> Tensor:
 
 def _reversed(x: Tensor, mask: Tensor) -> Tensor:
     """The real tokens backwards, still first."""
+    if mask.all():
+        return x.flip(2)
     steps = torch.arange(x.shape[2], device=x.device)
     return _at(x, torch.where(mask, mask.sum(dim=-1, keepdim=True) - 1 - steps, steps))
 
@@ -87,7 +92,7 @@ def _pooled(net: Net, name: str, x: Tensor, mask: Tensor, stack: Stack) -> Tenso
         case "attention":
             keys = x
         case "tanh_attention":
-            keys = x.tanh()
+            keys = tanh(x)
         case "additive":
-            keys = net.dense(f"{name}.hidden", x, _ADDITIVE_UNITS).tanh()
+            keys = tanh(net.dense(f"{name}.hidden", x, _ADDITIVE_UNITS))
     return attended(x, net.dense(name, keys, 1, bias=False), mask)

@@ -11,6 +11,7 @@ from torch import Tensor
 from trimodal.errors import UserError
 from trimodal.heads.nets.layers import Forward, Net, Survey, Tensors
 from trimodal.heads.nets.optimiser import Optimiser
+from trimodal.heads.nets.products import ALIGNED
 from trimodal.heads.nets.running import computing, gathered, on_device, portions
 from trimodal.heads.neural import Arrays, Neural, Pupil, filled, joined
 
@@ -25,19 +26,17 @@ def train(
     forward: Forward, teams: Sequence[Team], settings: Neural, start: Arrays | None = None, hurdle: float | None = None
 ) -> list[Arrays]:
     """Each team's weights. With a `hurdle`, the untrained network stays unless the summed loss falls by that much."""
-    alike: dict[tuple, list[int]] = defaultdict(list)
-    for number, team in enumerate(teams):
-        examples = min(max(len(pupil.train) for pupil in team), settings.epoch_size or np.inf)
-        steps = ceil(examples / settings.batch)
-        shapes = tuple((name, array.shape[1:]) for name, array in team[0].inputs.items())
-        alike[steps, ceil(examples / steps), len(team), shapes].append(number)
+    alike: dict[tuple[Survey, int, int, int, int], list[int]] = defaultdict(list)
+    surveys: dict[tuple, Survey] = {}
     trained = {}
     with computing() as device:
-        for (steps, batch, size, _), numbers in alike.items():
-            survey = Survey({})
-            forward(survey, on_device({name: x[None, :1] for name, x in teams[numbers[0]][0].inputs.items()}, "cpu"))
-            load = size * (batch * survey.activations + sum(prod(shape) for shape, _, _ in survey.asked.values()))
-            room = max(1, _NUMBERS_TOGETHER // load)
+        for number, team in enumerate(teams):
+            inputs = team[0].inputs
+            if (shapes := tuple((name, x.shape[1:]) for name, x in inputs.items())) not in surveys:
+                surveys[shapes] = Survey({})
+                forward(surveys[shapes], on_device({name: x[None, :1] for name, x in inputs.items()}, "cpu"))
+            alike[surveys[shapes], len(team), *_geometry(team, surveys[shapes], settings)].append(number)
+        for (survey, size, steps, batch, room), numbers in alike.items():
             for together in np.array_split(numbers, ceil(len(numbers) / room)):
                 # BLAS rounds a batch of one differently, so a network that could have had company trains with a twin.
                 twins = 2 if room > 1 and len(together) * size == 1 else 1
@@ -46,6 +45,16 @@ def train(
                 for place, number in enumerate(together):
                     trained[number] = {name: all_[place * size : (place + 1) * size] for name, all_ in weights.items()}
     return [trained[number] for number in range(len(teams))]
+
+
+def _geometry(team: Team, survey: Survey, settings: Neural) -> tuple[int, int, int]:
+    """The steps of an epoch, the rows of a batch, and how many such teams may train together."""
+    examples = min(max(len(pupil.train) for pupil in team), settings.epoch_size or np.inf)
+    steps = ceil(examples / settings.batch)
+    batch = ceil(examples / steps / ALIGNED) * ALIGNED
+    load = len(team) * (batch * survey.activations + sum(prod(shape) for shape, _, _ in survey.asked.values()))
+    room = _NUMBERS_TOGETHER // load
+    return (steps, batch, room) if room > 1 else (steps, ceil(examples / steps), 1)
 
 
 class _Cohort:

@@ -1,0 +1,144 @@
+"""The fusion rules on simulated cohorts: mean AUC within folds, over one stratified 5-fold split of each cohort."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.stats import rankdata
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import StratifiedKFold
+from sklearn.preprocessing import scale
+
+from benchmarks.harness import main
+from trimodal.fusion import RULES
+from trimodal.learning.blocks import Block, Part
+from trimodal.learning.target import Target
+from trimodal.protocol.folds import FoldRows
+from trimodal.protocol.loop import Experiment, cross_predict
+from trimodal.protocol.systems import OBSERVED, Condition
+from trimodal.records import Features
+from trimodal.runs.lineup import line_up
+from trimodal.runs.recipe import Recipe
+
+Cohort = tuple[dict[str, np.ndarray], np.ndarray]
+"""Each channel as people x segments x dims, and the labels."""
+
+
+def interaction_cohort(seed: int, people: int = 400) -> Cohort:
+    """Each channel is shifted by 0.7 with a random sign; the label is whether the signs agree."""
+    rng = np.random.default_rng(seed)
+    signs = rng.choice([-1, 1], (2, people))
+    channels = {
+        name: rng.normal(size=(people, 8, 16)) + 0.7 * sign[:, None, None] * _direction(rng, 16)
+        for name, sign in zip(("face", "speech"), signs, strict=True)
+    }
+    return channels, (signs[0] == signs[1]).astype(int)
+
+
+def additive_cohort(
+    seed: int, people: int, shifts: Mapping[str, float], noise_dims: int = 30, segments: int = 1
+) -> Cohort:
+    """17 in 38 are positive. The class means lie `shifts` apart, in SDs of a pooled feature; 0 is a channel of noise."""
+    rng = np.random.default_rng(seed)
+    labels = rng.permutation(np.arange(people) < round(people * 17 / 38)).astype(int)
+    channels = {}
+    for name, shift in shifts.items():
+        dims = 30 if shift else noise_dims
+        signal = shift * labels[:, None, None] * _direction(rng, dims)
+        channels[name] = rng.normal(scale=segments**0.5, size=(people, segments, dims)) + signal
+    return channels, labels
+
+
+def _direction(rng: np.random.Generator, dims: int) -> np.ndarray:
+    direction = rng.normal(size=dims)
+    return direction / np.linalg.norm(direction)
+
+
+def as_block(name: str, sessions: np.ndarray) -> Block:
+    features = [Features(segments.astype(np.float32)) for segments in sessions]
+    return Block.from_parts(f"{name}@ready", [[Part.of(one, lambda one=one: one)] for one in features], "standard")
+
+
+def fold_rows(labels: np.ndarray) -> list[FoldRows]:
+    splits = StratifiedKFold(5, shuffle=True, random_state=0).split(labels, labels)
+    return [FoldRows(0, number, train, test) for number, (train, test) in enumerate(splits, 1)]
+
+
+def auc(scores: Sequence[np.ndarray], labels: np.ndarray, folds: Sequence[FoldRows]) -> float:
+    won = pairs = 0.0
+    for own, fold in zip(scores, folds, strict=True):
+        positive = labels[fold.test] == 1
+        won += rankdata(own)[positive].sum() - positive.sum() * (positive.sum() + 1) / 2
+        pairs += positive.sum() * (~positive).sum()
+    return won / pairs
+
+
+def aucs(cohort: Cohort, rules: Sequence[str], without_face: bool = False) -> dict[str, float]:
+    """By channel and rule. With `without_face`, also each rule with the face masked at test, and trained without it."""
+    channels, labels = cohort
+    tables = {rule: {"subsets": "face" if without_face else "full"} for rule in rules}
+    blocks = {block.name: block for block in map(as_block, channels, channels.values())}
+    systems, _ = line_up(Recipe.from_tables({"fusion": tables, "primary": rules[0]}), blocks)
+    conditions = [Condition(OBSERVED), Condition("missing", frozenset({"face"}))][: 1 + without_face]
+    folds, target = fold_rows(labels), Target("binary", labels.astype(float), ("0", "1"))
+    outcomes = cross_predict(systems, Experiment(blocks, target, np.arange(len(labels)), folds, conditions))
+    found = {}
+    for system in (system for system in systems if "@" not in system.name):
+        name = system.name.split(":")[-1]
+        for condition in outcomes[system.name][0].tests:
+            ablated = 1 < len(system.modalities) < len(channels)
+            key = f"{name}, ablated" if ablated else name if condition == OBSERVED else f"{name}, missing"
+            found[key] = auc([one.tests[condition].values[:, 1] for one in outcomes[system.name]], labels, folds)
+    return found
+
+
+def logistic_auc(cohort: Cohort) -> float:
+    """scikit-learn's default logistic regression on the concatenated features, standardised on the training people."""
+    channels, labels = cohort
+    values, folds, scores = np.hstack([own.mean(axis=1) for own in channels.values()]), fold_rows(labels), []
+    for fold in folds:
+        train = values[fold.train]
+        model = LogisticRegression(max_iter=1000).fit(scale(train), labels[fold.train])
+        scores.append(model.decision_function((values[fold.test] - train.mean(axis=0)) / train.std(axis=0)))
+    return auc(scores, labels, folds)
+
+
+def report(title: str, cohorts: int, measure: Callable[[int], dict[str, float]]) -> None:
+    table = pd.DataFrame([measure(seed) for seed in range(cohorts)])
+    print(f"\n{title}, {cohorts} cohorts: mean AUC (standard error)")
+    for name in sorted(table):
+        print(f"| {name} | {table[name].mean():.3f} ({table[name].sem():.3f}) |", flush=True)
+
+
+def interaction() -> None:
+    report("Interaction, 400 people", 3, lambda seed: aucs(interaction_cohort(seed), RULES.kinds()))
+
+
+def additive() -> None:
+    """Half of the cohorts have one segment a person, and half have eight."""
+    shifts = {"face": 1.2, "speech": 1.2, "text": 1.2}
+    report(
+        "Additive, 200 people",
+        6,
+        lambda seed: aucs(additive_cohort(seed, 200, shifts, segments=8 if seed % 2 else 1), RULES.kinds(), True),
+    )
+
+
+def noise() -> None:
+    shifts = {"speech": 1.8, "text": 1.8, "face": 0, "eeg": 0}
+    for dims in (30, 300):
+
+        def measure(seed: int, dims: int = dims) -> dict[str, float]:
+            cohort = additive_cohort(seed, 38, shifts, dims)
+            return aucs(cohort, ["weighted"]) | {"logistic regression": logistic_auc(cohort)}
+
+        report(f"Two useful channels and two of {dims} noise features, 38 people", 200, measure)
+
+
+def missing() -> None:
+    shifts = {"face": 1.8, "speech": 1.8, "text": 1.8}
+    report("Additive, 38 people", 20, lambda seed: aucs(additive_cohort(seed, 38, shifts), RULES.kinds(), True))
+
+
+if __name__ == "__main__":
+    main(interaction, additive, noise, missing)
