@@ -2,10 +2,13 @@
 
 Our times are those of `trimodal.extract` from an empty cache: starting the workers, their imports and model loading
 all count. The plain loops are timed on all cores, with their libraries already imported and compiled, which spares them
-several seconds.
+the seconds that the case `start_up` shows.
 """
 
+import subprocess
+import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +65,8 @@ def plain_mfcc(path: Path) -> np.ndarray:
     mel = librosa.feature.melspectrogram(
         y=samples, sr=RATE, n_fft=512, win_length=400, hop_length=160, n_mels=40, center=False
     )
-    return librosa.feature.mfcc(S=librosa.power_to_db(mel, top_db=None), n_mfcc=13).T
+    floor = 1e-11 * 150 * 512  # the encoder's, on librosa's scale: times the window's energy and the transform's length
+    return librosa.feature.mfcc(S=librosa.power_to_db(mel, amin=floor, top_db=None), n_mfcc=13).T
 
 
 def plain_prosody(path: Path) -> np.ndarray:
@@ -181,5 +185,19 @@ def prosody() -> None:
             show(f"prosody: {size}", plain_seconds, seconds, f"median pitch typically {apart:.2f} semitones apart")
 
 
+def start_up() -> None:
+    """One clip in a new process on both sides, so that all imports count."""
+    for kind, settings, plain in (
+        ("hubert", {"model": MODEL}, "plain_hubert(MODEL, clips(1), [-1])"),
+        ("prosody", {"features": "tridep"}, "plain_tridep(clips(1)[0])"),
+    ):
+        commands = [
+            [sys.executable, "-c", f"from benchmarks.speech import *; {call}"]
+            for call in (plain, f"ours(clips(1), {kind!r}, {settings!r})")
+        ]
+        seconds = [timed(partial(subprocess.run, command, check=True, capture_output=True))[0] for command in commands]
+        show(f"{kind}: one clip in a new process", *seconds)
+
+
 if __name__ == "__main__":
-    main(hubert_clips, hubert_long, prosody, tridep, mfcc)
+    main(hubert_clips, hubert_long, prosody, tridep, mfcc, start_up)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import soundfile
 
+import trimodal
 from tests.speech.signals import RATE, by_name, encode, hush, in_a_room, voice, write
 from trimodal.encoders.speech.mfcc import Mfcc
 from trimodal.encoders.speech.prosody import Prosody
@@ -112,3 +113,12 @@ def test_mfcc_frames_equal_librosas(reading):
         features.values[1:-1, 13:26], np.gradient(features.values[:, :13], axis=0)[1:-1], atol=1e-4
     )
     np.testing.assert_allclose(features.times[:2], [[0, 0.025], [0.01, 0.035]])
+
+
+def test_a_corrupt_recording_is_excluded_and_never_averaged_in_as_zeros(tmp_path):
+    good = write(tmp_path / "01.wav", in_a_room(voice(1)))
+    (tmp_path / "02.wav").write_text("no header " * 500)
+    (tmp_path / "manifest.csv").write_text("participant,speech\na,01.wav\na,02.wav")
+    found = trimodal.extract(tmp_path, "handcrafted", workers=1)
+    np.testing.assert_allclose(found.blocks["speech@prosody"].values[0], encode(Prosody(), good).pooled(), atol=1e-3)
+    assert ["not audio" in problem.reason for problem in found.problems] == [True]
