@@ -8,9 +8,10 @@ from rich.table import Table
 
 from trimodal.corpora.corpus import Corpus
 from trimodal.extraction.plan import Channel
+from trimodal.runs.further import expected_cost, expected_time
 from trimodal.runs.recipe import Recipe
 from trimodal.runs.result import Result
-from trimodal.runs.study import Plan
+from trimodal.runs.study import Plan, Study
 from trimodal.store.models import locate
 from trimodal.terminal import console
 
@@ -24,6 +25,13 @@ def announce_plan(plan: Plan) -> None:
     _line("Target", plan.target.describe())
     _line("Split", f"{plan.split.describe()}; scored: {plan.partition}")
     announce_channels(plan.channels)
+    for number, text in enumerate(expected_cost(plan) if plan.recipe.settings.analyses.cost else ()):
+        _line("" if number else "Cost", text)
+
+
+def announce_time(study: Study) -> None:
+    if not console.quiet and study.plan.recipe.settings.analyses.cost and (time := expected_time(study)):
+        _line("Training", f"a rough estimate for the networks is {time} on one CPU core")
 
 
 def announce_data(corpus: Corpus, recipe: Recipe) -> None:
@@ -51,6 +59,8 @@ def announce_result(result: Result) -> None:
         for name in result.metrics["system"].unique()
         if name in info["modalities"] or name.startswith(f"{full}:") or name in (result.primary, ablated)
     ]
+    if info.get("recipe", {}).get("analyses", {}).get("face_first"):
+        _announce_face(result.increments)
     if systems:
         table = Table("system", *(f"{metric} (95% interval)" for metric in shown), "people", box=None)
         table.columns[0].no_wrap = True
@@ -58,12 +68,14 @@ def announce_result(result: Result) -> None:
             cells = [_interval(metrics.loc[name, metric]) for metric in shown]
             table.add_row(name + " *" * (name == result.primary), *cells, str(int(metrics.loc[name, shown[0]]["n"])))
         console.print(f"\nScores ({info['split']['partition']}); * is the primary system")
-        Console(markup=False, emoji=False, highlight=False, width=200).print(table)  # never cut a name short
+        _print_table(table)
     else:
         console.print("\nNobody who was tested has both a label and a prediction, so there are no scores.")
     console.print()
     for sentence in dict.fromkeys([*info.get("findings", ()), *info["notes"]]):
         console.print(sentence)
+    for lines in filter(None, (section.get("brief") for section in info.get("sections", ()))):
+        console.print("\n".join(["", *lines]))
     announce_exclusions(result.exclusions, f" See {result.folder / 'exclusions.csv'}" if result.folder else "")
     if result.folder:
         console.print(f"Report: {result.folder / 'report.html'}")
@@ -75,6 +87,20 @@ def announce_exclusions(exclusions: pd.DataFrame, ending: str) -> None:
         counts = {"recording": recordings, "session": len(exclusions) - recordings}
         listed = " and ".join(f"{count} {noun}{'s' * (count > 1)}" for noun, count in counts.items() if count)
         console.print(f"Excluded: {listed}.{ending}")
+
+
+def _announce_face(increments: pd.DataFrame) -> None:
+    rows = increments[increments["modality"] == "face"].rename(columns={"gain": "value", "value": "fused"})
+    if len(rows):
+        table = Table("over", f"gain in {rows['metric'].iloc[0]} (95% interval)", "people", "verdict", box=None)
+        for _, row in rows.iterrows():
+            table.add_row(row["baseline"], _interval(row), str(row["n"]), row["verdict"])
+        console.print("\nWhat the face adds")
+        _print_table(table)
+
+
+def _print_table(table: Table) -> None:
+    Console(markup=False, emoji=False, highlight=False, width=200).print(table)  # never cut a name short
 
 
 def _line(label: str, text: str) -> None:

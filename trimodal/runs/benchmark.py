@@ -6,19 +6,21 @@ from typing import Any
 
 from trimodal.corpora.corpus import Corpus
 from trimodal.errors import UserError
+from trimodal.media.text import SPOKEN
 from trimodal.parallel import Pool
 from trimodal.protocol.loop import Memo, cross_predict
 from trimodal.protocol.tables import cost_table, prediction_table
-from trimodal.runs.announce import announce_plan, announce_result
+from trimodal.runs.announce import announce_plan, announce_result, announce_time
 from trimodal.runs.assess import assess, check_evidence
 from trimodal.runs.exclusions import exclusion_table
 from trimodal.runs.folder import claiming, refuse_other_run
+from trimodal.runs.further import analyse, check_systems
 from trimodal.runs.overlap import save_people
 from trimodal.runs.provenance import describe_run, plan_identity, study_identity
 from trimodal.runs.recipe import Recipe
 from trimodal.runs.result import Result
 from trimodal.runs.saved_model import refit_primary, save_model
-from trimodal.runs.study import Study, make_plan, open_corpus, prepare
+from trimodal.runs.study import Plan, Study, make_plan, open_corpus, prepare
 from trimodal.splits.read import write_split
 from trimodal.splits.split import Split
 from trimodal.store.cache import Shelf, digest
@@ -48,26 +50,41 @@ def run(
     scored = "none" if split or settings.settings.split.name else "test" if final else "dev"
     plan = make_plan(open_corpus(corpus, settings, scored), settings, split, final, seed)
     check_evidence(plan)
+    check_systems(plan)
+    announce_plan(plan)
+    if not cluster:
+        _check_transcriber(plan)
     with Pool(workers, cluster, device) as pool, claiming(out, plan_identity(plan)) as scratch:
-        announce_plan(plan)
         study = prepare(plan, pool)
-        result = _evaluate(study, pool, None) if scratch is None else _evaluate_into(scratch, study, pool)
+        announce_time(study)
+        result = _evaluate(study, pool) if scratch is None else _evaluate_into(scratch, study, pool)
     announce_result(result)
     return result
 
 
-def _evaluate(study: Study, pool: Pool, memo: Memo | None) -> Result:
+def _check_transcriber(plan: Plan) -> None:
+    """Before any model is downloaded."""
+    for channel in plan.channels:
+        transcriber = getattr(channel.producer, "transcriber", None)
+        if transcriber and any(source.kind in SPOKEN for source in channel.sources.values()):
+            getattr(transcriber, "check_installed", lambda: None)()
+
+
+def _evaluate(study: Study, pool: Pool, memo: Memo | None = None, score_memo: Memo | None = None) -> Result:
     outcomes = cross_predict(study.systems, study.experiment, pool, memo)
     predictions = prediction_table(study.systems, outcomes, study.experiment, study.plan.corpus.sessions)
     tables, facts = assess(study, outcomes, predictions, pool, memo)
     tables |= {"exclusions": exclusion_table(study), "costs": cost_table(study.systems, outcomes)}
+    for analysis in analyse(study, outcomes, tables, pool, memo, score_memo):
+        tables |= analysis.tables
+        facts["sections"] = [*facts.get("sections", ()), analysis.section()]
     return Result(describe_run(study) | facts, tables)
 
 
 def _evaluate_into(scratch: Path, study: Study, pool: Pool) -> Result:
     folder, identity = scratch.parent, study_identity(study)
     refuse_other_run(folder, identity)
-    result = _evaluate(study, pool, Shelf(scratch / digest(identity)))
+    result = _evaluate(study, pool, Shelf(scratch / digest(identity)), Shelf(scratch / digest([identity, "score"])))
     refit = refit_primary(study, pool, Shelf(scratch / digest([identity, "refit"])))
     save_model(folder, study, refit, result.predictions)
     save_people(folder, study.plan.corpus, study.extraction)

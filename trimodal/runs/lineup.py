@@ -25,9 +25,12 @@ def line_up(recipe: Recipe, channels: Collection[str]) -> tuple[list[System], st
     for subset in (subset for size in range(2, len(modalities) + 1) for subset in combinations(modalities, size)):
         features = tuple(dict.fromkeys(system.inputs[0] for modality in subset for system in members[modality]))
         for name, rule in recipe.rules.items():
-            if _wanted(rule, subset, modalities):
-                inputs = subset if rule.late else features
-                systems.append(System(fused_name(subset, name), rule, inputs, subset, subset == modalities))
+            named = _named_channels(rule, channels, modalities)
+            span = tuple(sorted({channel.partition("@")[0] for channel in named}))
+            span = span if span[1:] and name != recipe.settings.primary else modalities
+            if _wanted(rule, subset, span):
+                inputs = subset if rule.late else _named_channels(rule, channels, subset) or features
+                systems.append(System(fused_name(subset, name), rule, inputs, subset, subset == span))
     return systems, fused_name(modalities, recipe.settings.primary)
 
 
@@ -81,6 +84,15 @@ def _members(recipe: Recipe, heads: Sequence[System], channels: Collection[str])
     return members
 
 
+def _named_channels(rule: Rule, channels: Collection[str], modalities: Collection[str]) -> tuple[str, ...]:
+    """Those that the rule's own `encoders` setting lists, if it has one. They need not be in a modality's system."""
+    listed = getattr(rule, "encoders", ())
+    own = (channel for channel in sorted(channels) if channel.partition("@")[0] in modalities)
+    return tuple(channel for channel in own if channel in listed or channel.partition("@")[2] in listed)
+
+
 def _wanted(rule: Rule, subset: tuple[str, ...], modalities: tuple[str, ...]) -> bool:
+    if not set(subset) <= set(modalities):
+        return False
     left_out = set(modalities) - set(subset)
     return not left_out or rule.subsets == "all" or (rule.subsets == "face" and left_out == {"face"})

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from trimodal.analyses.settings import AnalysisSettings
 from trimodal.components import C, Registry, Settings
 from trimodal.encoders import ENCODERS
 from trimodal.encoders.base import Encoder
@@ -52,7 +53,10 @@ class ConditionSettings(Settings):
 
 
 class RecipeSettings(Settings):
-    """The top level of a recipe file. `extends = "NAME"` starts from another recipe."""
+    """The top level of a recipe file. `extends = "NAME"` starts from another recipe.
+
+    In the table of an encoder, a head or a fusion rule, `like = "NAME"` starts from another table of that group.
+    """
 
     name: str = "recipe"
     """Default: the file's name."""
@@ -88,6 +92,8 @@ class RecipeSettings(Settings):
     """Missing and damaged channels at test."""
     evidence: EvidenceSettings = EvidenceSettings()
     """Intervals and tests."""
+    analyses: AnalysisSettings = AnalysisSettings()
+    """Task ablation, attribution, published figures and the like."""
 
 
 @dataclass(frozen=True)
@@ -108,6 +114,10 @@ class Recipe:
     @classmethod
     def from_tables(cls, tables: Mapping[str, Any]) -> "Recipe":
         settings = RecipeSettings.parse(tables, "")
+        groups = {group: getattr(settings, group) for group in ("encoders", "heads", "fusion")}
+        settings = settings.model_copy(
+            update={group: {name: _inherited(group, own, name) for name in own} for group, own in groups.items()}
+        )
         media: Tables = {kind: {} for kind in PRODUCERS.kinds()} | settings.media
         if settings.transcriber is not None:  # it hears the audio as the speech encoders do
             media["text"] = {**media["text"], "transcriber": settings.transcriber, "speech": media["speech"]}
@@ -155,6 +165,18 @@ class Recipe:
                     raise UserError(
                         f"heads.{head}.encoders: the recipe has no '{encoder}'. {suggest(encoder, self.encoders)}"
                     )
+
+
+def _inherited(group: str, tables: Tables, name: str, heirs: tuple[str, ...] = ()) -> dict[str, Any]:
+    """A table with the settings of the one that it is `like`, apart from those that it gives itself."""
+    own = dict(tables[name])
+    if (parent := own.pop("like", None)) is None:
+        return own
+    if parent in (*heirs, name):
+        raise UserError(f"{group}.{name}.like: the tables are like each other in a circle. Remove one `like`.")
+    if str(parent) not in tables:
+        raise UserError(f"{group}.{name}.like: the recipe has no [{group}.{parent}]. {suggest(str(parent), tables)}")
+    return {"kind": parent} | _inherited(group, tables, str(parent), (*heirs, name)) | own
 
 
 def _build(registry: Registry[C], tables: Tables) -> dict[str, C]:

@@ -1,0 +1,1 @@
+"""Analyses that a recipe switches on. None of them feeds a reported prediction."""

@@ -1,0 +1,151 @@
+"""Task ablation: a system trained and tested again on every combination of the tasks."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from trimodal.analyses.bench import Analysis, Bench, find_system, require_system
+from trimodal.analyses.settings import MOST_TASKS, TaskSettings
+from trimodal.errors import UserError, suggest
+from trimodal.evidence.clinical import two_classes
+from trimodal.evidence.comparison import rank_systems
+from trimodal.evidence.gains import gain_metric
+from trimodal.evidence.panel import Panel
+from trimodal.evidence.settings import ALPHA
+from trimodal.learning.blocks import Block
+from trimodal.learning.target import Kind
+from trimodal.protocol.loop import Experiment, cross_predict
+from trimodal.protocol.systems import OBSERVED, System, lineage
+
+NO_TASK = "no task"
+_TITLE = "Task ablation"
+_CAPTIONS = {
+    "task_ablation": "Each combination of tasks, with 95% intervals over people; the best mean rank is the lowest",
+    "task_friedman": "Friedman's test of whether the combinations differ, and Nemenyi's critical difference in rank",
+    "task_pairs": "Each pair of combinations; a positive Cliff's delta favours the first",
+}
+
+
+def check_tasks(
+    settings: TaskSettings, tasks: Collection[str], systems: Sequence[System], kind: Kind, place: str = "analyses.tasks"
+) -> None:
+    for name in settings.systems:
+        require_system(systems, name, f"{place}.systems")
+    for task in set(settings.only) - set(tasks):
+        raise UserError(f"{place}.only: the data have no task '{task}'. {suggest(task, tasks)}")
+    chosen = sorted(set(settings.only or tasks))
+    if len(chosen) < 2:
+        raise UserError(
+            f"{place}: there are no tasks to combine, only '{chosen[0]}'. Name each item's task in the manifest's "
+            f"`task` column, or do without: --set {place}=none"
+        )
+    if len(chosen) > MOST_TASKS:
+        raise UserError(
+            f"{place}: {len(chosen)} tasks have {2 ** len(chosen) - 1:,} combinations. Group them into at most "
+            f'{MOST_TASKS}, or choose some: --set \'{place}.only=["{chosen[0]}", "{chosen[1]}"]\''
+        )
+    if settings.metric and (settings.metric in ("mae", "rmse", "ccc")) != (kind == "score"):
+        other = "rmse" if kind == "score" else "auc"
+        raise UserError(f"{place}.metric: {settings.metric} does not suit this target. Set it to {other}, for one.")
+
+
+def ablate_tasks(bench: Bench, settings: TaskSettings) -> Analysis:
+    found: list[dict[str, pd.DataFrame]] = []
+    said = []
+    for name in settings.systems or [bench.primary]:
+        system = find_system(bench.systems, name)
+        panel = _every_combination(bench, system, settings.only) if system else None
+        if system is None or panel is None:
+            said.append(f"Tasks, {name}: not compared, since fewer than two have usable data from the same people.")
+            continue
+        tables = _compared(panel, settings.metric or gain_metric(panel))
+        found.append({key: table.assign(system=system.name)[["system", *table]] for key, table in tables.items()})
+        said.append(f"Tasks, {system.name}: {_verdict(tables)}")
+    method = (
+        "Each system was trained and tested again on every combination of tasks, on the same folds, and is scored on "
+        "the people whom all its combinations answered. Folds share training people, so the p-values are approximate. "
+        "The best combination is the best of many, so its figure is not an estimate for new people."
+    )
+    joined = {name: pd.concat([one[name] for one in found], ignore_index=True) for name in _CAPTIONS if found}
+    return Analysis(_TITLE, [method, *said], joined, _CAPTIONS if found else {}, said)
+
+
+def tasks_of(blocks: Iterable[Block]) -> set[str]:
+    sessions = (parts for block in blocks if block.parts is not None for parts in block.parts[block.present])
+    return {part.task or NO_TASK for parts in sessions for part in parts}
+
+
+def on_tasks(block: Block, tasks: Collection[str]) -> Block:
+    """Pooled again from the items of these tasks."""
+    if tasks_of([block]).isdisjoint(tasks):
+        return block.keeping(False)
+    return block.refiltered(lambda part: (part.task or NO_TASK) in tasks)
+
+
+def _every_combination(bench: Bench, system: System, only: Collection[str]) -> Panel | None:
+    """A series for each combination that answers anybody. What reads the same items twice is fitted once."""
+    parts, experiment = lineage(bench.systems, system.name), bench.experiment
+    has = {name: tasks_of([block]) for name, block in experiment.blocks.items()}
+    reach = _reach(parts, experiment, has)
+    tasks = sorted(task for task in reach[system.name] if task in only or not only)
+    subsets = [subset for size in range(1, len(tasks) + 1) for subset in combinations(tasks, size)]
+    if len(tasks) < 2:
+        return None
+
+    def renamed(name: str, own: set[str], subset: Collection[str]) -> str:
+        """These names keep each fit apart in the memo."""
+        return name if own <= set(subset) else f"{name}@tasks {sorted(own.intersection(subset))}"
+
+    systems, blocks, shared = {}, dict(experiment.blocks), dict(experiment.shared)
+    for subset in subsets:
+        for part in parts:
+            inputs = tuple(renamed(name, (reach if part.late else has)[name], subset) for name in part.inputs)
+            new = renamed(part.name, reach[part.name], subset)
+            systems[new] = replace(part, name=new, inputs=inputs)
+            for old, name in zip(part.inputs, inputs, strict=True):
+                if not part.late and name not in blocks:
+                    blocks[name], shared[name] = on_tasks(blocks[old], subset), shared.get(old, {})
+    wider = replace(experiment, blocks=blocks, shared=shared)
+    outcomes = cross_predict(list(systems.values()), wider, bench.pool, bench.memo, known=bench.outcomes)
+    whole = [systems[renamed(system.name, reach[system.name], subset)] for subset in subsets]
+    panel = replace(bench.panel(whole, outcomes), series=[(" + ".join(subset), OBSERVED) for subset in subsets])
+    panel = panel.take(np.flatnonzero(panel.n).tolist()).paired()
+    return panel if len(panel.series) > 1 and panel.counted.any() else None
+
+
+def _reach(parts: Sequence[System], experiment: Experiment, has: Mapping[str, set[str]]) -> dict[str, set[str]]:
+    """For each system, the tasks whose items it draws on."""
+    reach: dict[str, set[str]] = {}
+    for part in parts:
+        if part.learner and not part.late:
+            read = part.learner.reads([experiment.blocks[name] for name in part.inputs])
+            reach[part.name] = {task for block in read for task in has[block.name]}
+        else:
+            reach[part.name] = {task for name in part.inputs for task in reach[name]}
+    return reach
+
+
+def _compared(panel: Panel, metric: str) -> dict[str, pd.DataFrame]:
+    friedman, ranks, pairs = rank_systems(panel, metric)
+    estimate = panel.metrics()[metric]
+    scores = pd.DataFrame([estimate.row(at) for at in range(len(panel.series))], columns=["value", "low", "high"])
+    scores = scores.assign(mean_rank=ranks["mean_rank"], n=panel.n)
+    if panel.width > 2:
+        scores["binary_accuracy"] = two_classes(panel).metrics()["accuracy"].value
+    table = pd.DataFrame({"tasks": panel.systems, "metric": metric}).join(scores)
+    return {
+        "task_ablation": table.sort_values("mean_rank", kind="stable"),
+        "task_friedman": pd.DataFrame([{"metric": metric, "combinations": len(table), **friedman}]),
+        "task_pairs": pairs,
+    }
+
+
+def _verdict(tables: Mapping[str, pd.DataFrame]) -> str:
+    test, best = tables["task_friedman"].iloc[0], tables["task_ablation"].iloc[0]
+    combined, p_value = f"the {test['combinations']} combinations", f"(Friedman p = {test['p_value']:.2g})"
+    if not test["p_value"] <= ALPHA:
+        return f"no evidence that {combined} differ in {test['metric']} {p_value}."
+    return f"{combined} differ in {test['metric']} {p_value}; {best['tasks']} ranks first."

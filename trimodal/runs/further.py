@@ -1,0 +1,142 @@
+"""The analyses that a recipe's `[analyses]` table switches on, and what they cost."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import pandas as pd
+
+from trimodal.analyses import cost
+from trimodal.analyses.attribution import attribute, check_attribution
+from trimodal.analyses.bench import Analysis, Bench
+from trimodal.analyses.binary import derived_binary
+from trimodal.analyses.optimistic import optimistic_figures
+from trimodal.analyses.published import beside_published
+from trimodal.analyses.tasks import NO_TASK, ablate_tasks, check_tasks
+from trimodal.learning.learner import Memo
+from trimodal.parallel import Pool
+from trimodal.protocol.loop import Outcomes, cross_predict
+from trimodal.protocol.systems import System
+from trimodal.protocol.tables import prediction_table
+from trimodal.runs.assess import assess
+from trimodal.runs.lineup import line_up
+from trimodal.runs.pretrained import with_pretrained
+from trimodal.runs.study import Plan, Study, make_plan, prepare
+
+
+def check_systems(plan: Plan) -> None:
+    """Refuse mistaken systems and analyses before any recording is opened."""
+    settings, (systems, _) = plan.recipe.settings.analyses, _planned(plan)
+    with_pretrained(systems, "")
+    if settings.tasks:
+        check_tasks(settings.tasks, _tasks(plan), systems, plan.target.kind)
+    if settings.attribution:
+        check_attribution(settings.attribution, systems)
+    _score_plan(plan)
+
+
+def expected_cost(plan: Plan) -> list[str]:
+    """From the sizes of the data and the recipe, before extraction."""
+    systems, primary = _planned(plan)
+    fits = cost.count_fits(_workload(plan, systems, primary), plan.recipe.settings.split.inner_folds)
+    folds = f"{len(plan.folds)} fold{'s' * (len(plan.folds) > 1)}"
+    training = f"up to {fits:,} fits of networks and estimators" if fits else "closed-form fits only"
+    return [*cost.encoding_cost(plan.channels), f"{len(systems)} systems on {folds}: {training}"]
+
+
+def expected_time(study: Study) -> str | None:
+    return cost.training_time(_workload(study.plan, study.systems, study.primary), study.experiment.blocks)
+
+
+def analyse(
+    study: Study,
+    outcomes: Outcomes,
+    tables: Mapping[str, pd.DataFrame],
+    pool: Pool,
+    memo: Memo | None,
+    score_memo: Memo | None,
+) -> list[Analysis]:
+    """`tables` are the run's own."""
+    plan, settings = study.plan, study.plan.recipe.settings.analyses
+    if tables["metrics"].empty:  # nobody who was tested has a label
+        return []
+    bench, found = _bench(study, outcomes, pool, memo), []
+    if settings.binary:
+        found.append(derived_binary(bench))
+    if settings.optimistic and (optimistic := optimistic_figures(bench)):
+        found.append(optimistic)
+    if settings.score and plan.target.classes:
+        found += _on_the_score(plan, pool, score_memo)
+    if settings.tasks:
+        found.append(ablate_tasks(bench, settings.tasks))
+    if settings.attribution:
+        found.append(attribute(bench, settings.attribution))
+    if settings.published:
+        everything = {**tables, **{name: table for one in found for name, table in one.tables.items()}}
+        found.append(beside_published(settings.published, everything, plan.corpus.synthetic))
+    return found
+
+
+def _planned(plan: Plan) -> tuple[list[System], str]:
+    return line_up(plan.recipe, [channel.name for channel in plan.channels])
+
+
+def _tasks(plan: Plan) -> set[str]:
+    return {plan.corpus.items[at].task or NO_TASK for channel in plan.channels for at in channel.sources}
+
+
+def _workload(plan: Plan, systems: Sequence[System], primary: str) -> cost.Workload:
+    settings = plan.recipe.settings.analyses
+    loads = cost.workload(systems, primary, plan.folds, settings, len(_tasks(plan)))
+    if scored := _score_plan(plan):
+        loads += cost.workload(systems, primary, scored.folds, scored.recipe.settings.analyses, 0)
+    return loads
+
+
+def _bench(study: Study, outcomes: Outcomes, pool: Pool, memo: Memo | None) -> Bench:
+    plan, observed = study.plan, replace(study.experiment, conditions=study.experiment.conditions[:1])
+    draws = plan.recipe.settings.evidence.bootstrap
+    return Bench(study.systems, study.primary, observed, outcomes, plan.corpus.sessions, draws, pool, memo)
+
+
+def _score_plan(plan: Plan) -> Plan | None:
+    """The same systems and split on the score, if it is wanted and the data have one."""
+    settings, is_cut = plan.recipe.settings, plan.target.settings.cutoff is not None
+    if not (settings.analyses.score and plan.target.classes and (is_cut or "score" in plan.corpus.columns)):
+        return None
+    changes = {
+        "target": settings.target.model_copy(update={"kind": "score", **({} if is_cut else {"column": "score"})}),
+        "conditions": type(settings.conditions)(missing="none"),
+        "analyses": type(settings.analyses)(optimistic=settings.analyses.optimistic),
+    }
+    recipe = replace(plan.recipe, settings=settings.model_copy(update=changes), damages={})
+    return make_plan(plan.corpus, recipe, plan.split, plan.partition == "test", plan.seed)
+
+
+def _on_the_score(labelled: Plan, pool: Pool, memo: Memo | None) -> Iterator[Analysis]:
+    if (plan := _score_plan(labelled)) is None:
+        said = "There are no results for a score, since the data have no `score` column."
+        yield Analysis("The score", [said], brief=[said])
+        return
+    study = prepare(plan, pool)
+    outcomes = cross_predict(study.systems, study.experiment, pool, memo)
+    predictions = prediction_table(study.systems, outcomes, study.experiment, plan.corpus.sessions)
+    tables, facts = assess(study, outcomes, predictions, pool, memo)
+    said = [sentence for part in ("face", "performance") for sentence in facts["answers"][part]]
+    yield Analysis(
+        "The score",
+        [f"The same systems were fitted again, on the same split, for {plan.target.describe()}.", *said],
+        {
+            "score_increments": tables["increments"].loc[:, :"verdict"],
+            "score_metrics": tables["metrics"].drop(columns=["condition", "sessions"]),
+        },
+        {"score_increments": "What each channel adds for the score", "score_metrics": "Each system on the score"},
+        [f"For {plan.target.describe()}:", *(f"  {sentence}" for sentence in said)],
+    )
+    wanted = plan.recipe.settings.analyses.optimistic and len(tables["metrics"])
+    if wanted and (optimistic := optimistic_figures(_bench(study, outcomes, pool, memo))):
+        yield replace(
+            optimistic,
+            title=f"{optimistic.title} for the score",
+            tables={"score_optimistic": optimistic.tables["optimistic"]},
+            captions={"score_optimistic": optimistic.captions["optimistic"]},
+        )
