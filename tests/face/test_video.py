@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 
@@ -108,8 +109,6 @@ def test_a_cached_track_is_the_same_and_is_not_tracked_again(clip, tmp_path, mon
 
 @pytest.mark.parametrize("kind", ["face_occluded", "face_dark", "face_small", "face_compressed"])
 def test_stronger_damage_changes_frames_more_and_repeats(clip, talking, kind):
-    import cv2
-
     def damaged(strength):
         frames = read_frames(replace(clip, spans=((0, 0.2),)))
         done = DAMAGES.build(kind, {"strength": strength}).apply(frames, np.random.default_rng(1))
@@ -120,7 +119,9 @@ def test_stronger_damage_changes_frames_more_and_repeats(clip, talking, kind):
     np.testing.assert_array_equal(mild, damaged(0.3))
 
 
-def test_full_occlusion_hides_the_face(clip):
+def test_half_occlusion_lowers_quality_and_full_occlusion_hides_the_face(clip):
+    half = produce(clip, damage=DAMAGES.build("face_occluded", {"strength": 0.5}))
+    assert half.success.any() and half.quality.mean() < 0.5
     with pytest.raises(UnusableError, match="no face"):
         produce(clip, damage=DAMAGES.build("face_occluded", {"strength": 1}))
 

@@ -33,7 +33,7 @@ def aligned_crop(image: np.ndarray | None, landmarks: np.ndarray | None, side: i
     corner = points.mean() - across * _STEADY_PLACES.mean()
     fine = side * max(1, round(abs(across) / side))  # a large face is averaged down, where sampling would alias
     step = across / fine
-    corner += step * (0.5 + 0.5j) - (0.5 + 0.5j)
+    corner += step * (0.5 + 0.5j)
     to_frame = np.array([[step.real, -step.imag, corner.real], [step.imag, step.real, corner.imag]])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     crop = cv2.warpAffine(image, to_frame, (fine, fine), flags=flags, borderMode=cv2.BORDER_REPLICATE)

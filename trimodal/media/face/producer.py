@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 from trimodal.errors import UnusableError
 from trimodal.media.base import Producer, Request
@@ -16,6 +16,8 @@ _TABLE_ROWS = 4096
 
 class FaceProducer(Producer):
     """Tracks the face in a video, or reads a table that a tracker has written. Its chunks are `Track`s."""
+
+    version: ClassVar[int] = 2
 
     tracker: TrackerName = "built_in"
     """`built_in` runs MediaPipe's networks by itself. `mediapipe` uses Google's package, which is an extra and sends

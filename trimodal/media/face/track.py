@@ -21,7 +21,7 @@ TrackerName = Literal["built_in", "mediapipe"]
 
 POSE = ("pose_Tx", "pose_Ty", "pose_Tz", "pose_Rx", "pose_Ry", "pose_Rz")
 GAZE = ("gaze_angle_x", "gaze_angle_y")
-PICTURE = ("face_size", "brightness", "sharpness")
+PICTURE = ("face_size", "brightness", "sharpness", "mouth_contrast")
 
 BLENDSHAPES = (
     "_neutral",

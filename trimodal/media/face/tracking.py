@@ -1,5 +1,6 @@
 """From frames to a track."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -11,15 +12,20 @@ from trimodal.media.face.alignment import aligned_crop
 from trimodal.media.face.detector import Square
 from trimodal.media.face.geometry import pose_and_gaze
 from trimodal.media.face.person import Face
-from trimodal.media.face.track import BLENDSHAPES, USUAL_68, Follow, Frame, Track, TrackerName, Watcher
+from trimodal.media.face.track import BLENDSHAPES, PICTURE, USUAL_68, Follow, Frame, Track, TrackerName, Watcher
 from trimodal.media.face.trackers import BuiltInTracker, MediaPipeTracker, Tracker
 
 CHUNK_FRAMES = 32
 _PATCH = 128
-# Quality rises from 0 to 1 between the first two values of each, and for brightness falls again.
-_SIZES = (10, 50), (0, 1)
-_BRIGHTNESSES = (0.015, 0.16, 0.92, 1), (0, 1, 1, 0)
-_SHARPNESSES = (0.03, 0.2), (0, 1)
+_MOUTH_PATCH = 32
+_MOUTH = [0, 17, 61, 291]
+# Quality is a product of factors, each running through these values and scores.
+_FACTORS = {
+    "face_size": ((10, 50), (0, 1)),
+    "brightness": ((0.015, 0.16, 0.92, 1), (0, 1, 1, 0)),
+    "sharpness": ((0.05, 0.3), (0, 1)),
+    "mouth_contrast": ((0.05, 0.2), (0.4, 1)),  # behind a mask, eyes and pose are still of use
+}
 
 
 def track_frames(
@@ -58,7 +64,8 @@ class _Chunk:
         self._sizes = np.zeros((CHUNK_FRAMES, 2))
         self._confidence = np.zeros(CHUNK_FRAMES, np.float32)
         self._mesh, self._expression, self._picture = (
-            np.full((CHUNK_FRAMES, *shape), np.nan, np.float32) for shape in ((478, 3), (len(BLENDSHAPES),), (3,))
+            np.full((CHUNK_FRAMES, *shape), np.nan, np.float32)
+            for shape in ((478, 3), (len(BLENDSHAPES),), (len(PICTURE),))
         )
 
     def add(self, frame: Frame, found: tuple[Face, np.ndarray] | None) -> np.ndarray:
@@ -74,8 +81,7 @@ class _Chunk:
         success = self._confidence > 0
         pose, gaze = (np.full((CHUNK_FRAMES, width), np.nan, np.float32) for width in (6, 2))
         pose[success], gaze[success] = pose_and_gaze(self._mesh[success].astype(float), self._sizes[success])
-        ramps = zip(self._picture.T, (_SIZES, _BRIGHTNESSES, _SHARPNESSES), strict=True)
-        visible = np.prod([np.interp(values, *ramp) for values, ramp in ramps], axis=0)
+        visible = np.prod([np.interp(self._picture[:, at], *_FACTORS[name]) for at, name in enumerate(PICTURE)], axis=0)
         track = Track(
             frames=self._clock[:, 0].astype(np.int64),
             times=self._clock[:, 1],
@@ -92,11 +98,16 @@ class _Chunk:
         return replace(track, landmarks=self._mesh[:, USUAL_68, :2])[: self.count]
 
 
-def _look(image: np.ndarray, face: Face) -> tuple[float, float, float]:
-    """Pixels between the outer eye corners, mean grey from 0 to 1, and fine detail as a share of all contrast."""
-    inner = Square(face.box.x, face.box.y, 0.65 * face.box.side, face.box.angle)
-    grey = cv2.cvtColor(inner.cut(image, _PATCH), cv2.COLOR_RGB2GRAY)
+def _look(image: np.ndarray, face: Face) -> tuple[float, ...]:
+    """`PICTURE`: outer eye distance, mean grey, and fine detail and the mouth's contrast over the face's contrast."""
+    grey = _grey(image, face.box._replace(side=0.65 * face.box.side), _PATCH)
     grey = cv2.resize(grey, (_PATCH // 2, _PATCH // 2), interpolation=cv2.INTER_AREA)
-    mean, contrast = (value.item() for value in cv2.meanStdDev(grey))
-    detail = cv2.meanStdDev(cv2.Laplacian(grey, cv2.CV_16S))[1].item()
-    return float(np.linalg.norm(face.mesh[263] - face.mesh[33])), mean / 255, detail / max(contrast, 1)
+    x, y, _ = face.mesh[_MOUTH].sum(axis=0) / len(_MOUTH)
+    mouth = _grey(image, Square(x, y, 0.2 * face.box.side, face.box.angle), _MOUTH_PATCH)
+    contrast, detail, lips = (cv2.meanStdDev(part)[1].item() for part in (grey, cv2.Laplacian(grey, cv2.CV_16S), mouth))
+    size = math.dist(face.mesh[33], face.mesh[263])
+    return size, cv2.mean(grey)[0] / 255, detail / max(contrast, 1), lips / max(contrast, 1)
+
+
+def _grey(image: np.ndarray, part: Square, pixels: int) -> np.ndarray:
+    return cv2.cvtColor(part.cut(image, pixels), cv2.COLOR_RGB2GRAY)
