@@ -57,6 +57,7 @@ def export_transcripts(
     export = Export(problems=[one for one in corpus.problems if one.excludes and one.modality == "speech"])
     waiting = _unexported(corpus, folder, export)
     if waiting:
+        producer.transcriber.check_installed()
         console.print(f"Transcribing {len(waiting)} recordings with {producer.transcriber.model_ref().name}")
         fetch(producer.transcriber.model_ref())
         transcribe = partial(_transcribe, producer, settings.settings.extraction.stall_seconds)

@@ -4,12 +4,14 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
 from trimodal.components import Component
+from trimodal.errors import UserError
 from trimodal.media.speech.audio import RATE, Audio
 from trimodal.media.text.turns import Turn
 from trimodal.store.models import ModelRef
@@ -43,15 +45,23 @@ class Transcriber(Component):
     model: str = "openai/whisper-large-v3-turbo"
     """A hub name or a folder, of a transformers or a CTranslate2 checkpoint; or a size, such as `small`."""
     precision: Literal["float32", "int8"] = "int8"
-    """Of the weights."""
+    """Of the weights. `float32` is slower, and varies less between machines."""
     beam: int = Field(5, ge=1, le=20)
     """How many hypotheses the search keeps."""
 
     def model_ref(self) -> ModelRef:
         return ModelRef(f"openai/whisper-{self.model}" if _SIZE.fullmatch(self.model) else self.model)
 
+    def check_installed(self) -> None:
+        if self.kind == "whisperx" and find_spec("whisperx") is None:
+            raise UserError(
+                "transcriber: WhisperX is not installed. In the checkout, run: pip install '.[whisperx]'. "
+                "Or use --set transcriber=faster-whisper."
+            )
+
     def transcribe(self, audio: Iterable[Audio], language: str | None) -> list[Turn]:
         """Every segment, with times on the recording's clock. Without a language, the first speech decides it."""
+        self.check_installed()
         # ONNX Runtime and pyannote report home unless told not to before they are imported.
         os.environ.update(ORT_DISABLE_TELEMETRY="1", PYANNOTE_METRICS_ENABLED="0")
         if self.kind == "whisperx":

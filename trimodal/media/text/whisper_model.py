@@ -1,5 +1,6 @@
 """Loading Whisper for CTranslate2, from a checkpoint of either library."""
 
+import gc
 import shutil
 from collections.abc import Collection
 from contextlib import suppress
@@ -79,3 +80,4 @@ def _convert(checkpoint: Path, target: Path) -> None:
         shutil.rmtree(scratch, ignore_errors=True)
         raise unloadable(checkpoint, error) from None
     scratch.rename(target)
+    gc.collect()  # the torch model, gigabytes of it, must go before the converted one is loaded

@@ -5,10 +5,8 @@ import math
 import warnings
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from importlib.util import find_spec
 from typing import Any
 
-from trimodal.errors import UserError
 from trimodal.hardware import allowance
 from trimodal.media.text.transcriber import Stretch, Transcriber
 from trimodal.media.text.turns import Turn
@@ -17,11 +15,6 @@ from trimodal.watchdog import heartbeat
 
 
 def recognise(settings: Transcriber, pieces: Iterable[Stretch], language: str | None) -> Iterator[Turn]:
-    if find_spec("whisperx") is None:
-        raise UserError(
-            "transcriber: WhisperX is not installed. In the checkout, run: pip install '.[whisperx]'. "
-            "Or use --set transcriber=faster-whisper."
-        )
     import torch
 
     torch.set_num_threads(allowance().threads)
