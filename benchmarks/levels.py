@@ -23,6 +23,7 @@ from trimodal.runs.study import make_plan, prepare
 COHORTS = int(os.environ.get("COHORTS", "400"))
 POSITIVES = {38: 17, 120: 40}
 FEATURES, DISTANCE, FRESH_PEOPLE = 30, 1.8, 2000
+ONE_RULE = {f"fusion.{rule}": "none" for rule in ("bayesian", "voting", "soft_voting")}
 LEAN = {"split.repeats": 1, "conditions.missing": "none", "evidence.bootstrap": 100, "evidence.permutations": 199}
 """The p-values of increments depend on none of the first three."""
 
@@ -57,7 +58,7 @@ def face_p_values(face, people, sessions, cohorts):
         corpus = trimodal.Corpus.from_arrays(
             simulate(face, labels, rng, sessions), np.repeat(labels, sessions), np.repeat(np.arange(people), sessions)
         )
-        row = trimodal.run(corpus, "handcrafted", seed=number, overrides=LEAN).increments.iloc[0]
+        row = trimodal.run(corpus, "handcrafted", seed=number, overrides=LEAN | ONE_RULE).increments.iloc[0]
         found.append(row[["p_shuffle", "p_residual", "p_value"]].to_numpy(dtype=float))
     return np.array(found)
 
@@ -90,7 +91,7 @@ def covered(people, score, number):
         columns={"age": rng.normal(40, 10, people)},
         **{name: values[:people] for name, values in given.items()},
     )
-    overrides = {"evidence.permutations": 0, "conditions.missing": "none"}
+    overrides = {"evidence.permutations": 0, "conditions.missing": "none", **ONE_RULE}
     result = trimodal.run(own, "handcrafted", seed=number, overrides=overrides)
     truth = _on_fresh_people(own, Recipe.load("handcrafted", overrides), number, features, *given.values(), ids)
     metrics = result.metrics[result.metrics["system"] == result.primary]

@@ -66,14 +66,14 @@ def _performance(scores: Mapping[tuple[str, str], Any], primary: str, shuffled: 
         yield f"Predicting the training mean for everyone gives MAE {mae:.2f} and RMSE {rmse:.2f}."
     for row in shuffled:
         if row["p_value"] <= ALPHA:
-            yield f"With shuffled labels, refitted ridge heads rarely do as well as with the real ones ({_p(row['p_value'])})."
+            yield f"Refitted ridge heads do better on the real labels than on shuffled ones ({_p(row['p_value'])})."
 
 
 def _increment(row: Any, primary: str, strata: str) -> str:
     others = _listed([_channel(one) for one in modalities_of(primary) if one != row["modality"]])
     claim = f"{_channel(row['modality'])} {f'adds to {others}' if others else 'beats chance'}"
     if np.isnan(row["gain"]):
-        return f"Whether {claim} cannot be measured: too few of the people tested have those channels."
+        return f"Whether {claim} cannot be measured: too few people, or labels, were tested with those channels."
     gain = (
         f"{METRIC_NAMES[row['metric']]} is {row['value']:z.2f} with it and {row['reference_value']:z.2f} without, a "
         f"gain of {row['gain']:+z.2f} (95% interval {row['low']:+z.2f} to {row['high']:+z.2f}, {row['n']} people)"
@@ -115,7 +115,7 @@ def _confounder(row: Any) -> str:
 def _cautions(everyone: Any, shuffled: list[Any], increments: list[Any], permutations: int) -> Iterator[str]:
     for row in shuffled:
         if row["p_value"] > ALPHA:
-            yield f"With shuffled labels, refitted ridge heads often do as well as with the real ones ({_p(row['p_value'])})."
+            yield f"Refitted ridge heads often do as well on shuffled labels ({_p(row['p_value'])})."
     if increments and shuffled and len(increments) / (permutations + 1) > ALPHA:
         yield f"With only {permutations} permutations no channel can reach `adds`. Raise evidence.permutations."
     if everyone["coverage"] < 1:

@@ -65,7 +65,8 @@ def gain_metric(panel: Panel) -> str:
     if panel.width == 1:
         return "rmse"
     mixed = (np.ptp(panel.truth[folds == fold]) for folds in panel.folds for fold in np.unique(folds[folds >= 0]))
-    return "auc" if any(mixed) and panel.has_probabilities else "balanced_accuracy"
+    one_class = len(np.unique(panel.truth)) < 2  # then no gain is defined, and the AUC says so
+    return "auc" if one_class or (any(mixed) and panel.has_probabilities) else "balanced_accuracy"
 
 
 def improvement(metric: str) -> int:

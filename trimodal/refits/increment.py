@@ -30,7 +30,7 @@ class Addition:
 
     @classmethod
     def of(cls, cohort: Cohort, modality: str, baseline: Sequence[str]) -> "Addition | None":
-        """None if too few people have both."""
+        """None if too few people have both, or all of them have the same label."""
         training, truth = Training(cohort, ~cohort.held_out), cohort.truth[None]
         own, others = training.channels(modality), [found for one in baseline if (found := training.channels(one))]
         if not own or (baseline and not others):
@@ -39,7 +39,7 @@ class Addition:
         has = [~np.isnan(opinion[0]) for opinion in opinions]
         scored = np.any([channel.present for channel in own], axis=0) & (np.any(has, axis=0) if has else True)
         scored &= cohort.held_out if cohort.held_out.any() else True
-        if len(np.unique(cohort.people[scored])) < FEWEST_TRAINING_PEOPLE:
+        if len(np.unique(cohort.people[scored])) < FEWEST_TRAINING_PEOPLE or not np.ptp(cohort.truth[scored]):
             return None
         # Who has which channel stays as it is, so that being absent is never mistaken for the modality's content.
         strata = strata_of(cohort.strata, cohort.held_out, *(channel.present for channel in own), *has)
