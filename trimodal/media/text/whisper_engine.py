@@ -46,7 +46,7 @@ def _voiced(piece: Stretch) -> list[Stretch]:
     from faster_whisper.vad import VadOptions, get_speech_timestamps
 
     heartbeat()
-    options = VadOptions(max_speech_duration_s=_WINDOW_SECONDS - 0.1, min_silence_duration_ms=1000)
+    options = VadOptions(max_speech_duration_s=_WINDOW_SECONDS - 0.1, min_silence_duration_ms=1000, speech_pad_ms=200)
     return [piece.part(found["start"], found["end"]) for found in get_speech_timestamps(piece.samples, options)]
 
 
