@@ -38,7 +38,7 @@ def interaction_cohort(seed: int, people: int = 400) -> Cohort:
 def additive_cohort(
     seed: int, people: int, shifts: Mapping[str, float], noise_dims: int = 30, segments: int = 1
 ) -> Cohort:
-    """17 in 38 are positive. The class means lie `shifts` apart, in SDs of a pooled feature; 0 is a channel of noise."""
+    """17 in 38 are positive. The class means lie `shifts` apart, in SDs of a pooled feature; 0 gives noise."""
     rng = np.random.default_rng(seed)
     labels = rng.permutation(np.arange(people) < round(people * 17 / 38)).astype(int)
     channels = {}

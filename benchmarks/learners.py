@@ -100,14 +100,15 @@ def ours(cases: list[Case], folds: list[FoldRows], precision: str = "mixed") -> 
     return [auc([one.tests[OBSERVED].values[:, 1] for one in outcomes[name]], LABELS, folds) for name in blocks]
 
 
-def compare(title: str, cases: list[Case], folds: list[FoldRows], *precisions: str) -> tuple[float, float]:
+def compare(title: str, cases: list[Case], folds: list[FoldRows], *precisions: str) -> float:
+    """Gives the plain loop's seconds."""
     warm = [case("cnn_bigru", 2, 2, epochs=1)]  # the first use imports much of torch
     plain(warm, folds), ours(warm, folds)
     plain_seconds, theirs = timed(partial(plain, cases, folds))
     for precision in precisions or ["float32"]:
         seconds, own = timed(partial(ours, cases, folds, precision))
         show(f"{title}, {precision}", plain_seconds, seconds, f"AUC {np.mean(theirs):.2f} and {np.mean(own):.2f}")
-    return plain_seconds, seconds
+    return plain_seconds
 
 
 def tridep_cases() -> list[Case]:
@@ -132,11 +133,10 @@ def tridep_two_folds() -> None:
 
 def small() -> None:
     """Each sequence head at its default size, on 29 tokens of 46 dims."""
-    times = [
-        compare(f"`{kind}`, five folds and five seeds", [case(kind, 29, 46, seeds=5)], fold_rows(LABELS))
-        for kind in ("mlp", "attention", "cnn", "lstm", "bilstm", "gru_attention", "cnn_bigru")
-    ]
-    show("All seven", *np.sum(times, axis=0))
+    kinds, folds = ("mlp", "attention", "cnn", "lstm", "bilstm", "gru_attention", "cnn_bigru"), fold_rows(LABELS)
+    cases = {kind: case(kind, 29, 46, seeds=5) for kind in kinds}
+    plain_seconds = sum(compare(f"`{kind}`, five folds and five seeds", [one], folds) for kind, one in cases.items())
+    show("All seven in one run", plain_seconds, timed(partial(ours, list(cases.values()), folds))[0])
 
 
 if __name__ == "__main__":

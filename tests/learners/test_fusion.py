@@ -176,7 +176,7 @@ def test_a_head_starts_from_another_runs_weights(tmp_path):
     first, second = (safetensors.numpy.load_file(tmp_path / name / "model" / "weights.safetensors") for name in "ab")
     key = "speech@ready-mlp|fitted.net.dense0.weight"
     np.testing.assert_allclose(second[key], first[key], atol=1e-6)
-    with pytest.raises(UserError, match="these same data"):
+    with pytest.raises(UserError, match="has met 30 of these people"):
         run(earlier, pretrained=str(tmp_path / "a"))
     with pytest.raises(UserError, match="same encoders and layers"):
         run(later, pretrained=str(tmp_path / "a"), dense=[5])

@@ -93,7 +93,8 @@ class Joined(Fitted):
         return scores
 
     def state(self) -> State:
-        arrays, numbers = {}, sorted(set(self.modalities))
+        arrays: dict[str, np.ndarray] = {}
+        numbers = sorted(set(self.modalities))
         for at, scaler in enumerate(self.scalers):
             arrays |= prefixed(f"block{at}.", scaler.arrays())
         for subset in (subset for size in numbers for subset in combinations(numbers, size + 1)):

@@ -77,9 +77,11 @@ class Intake:
 
 def streams_of(block: Block, most: int, length: int | None = None) -> list[Stream]:
     """The tokens of each present session. Counts are too sparse to cut up, so they give one."""
-    kind = "session" if block.scaling == "counts" else "segment"
 
     def stream(row: int) -> Stream:
-        return once([block], row, most, lambda: Stream.of(block, row, kind).condensed(most)).condensed(length or most)
+        if block.scaling == "counts":
+            return Stream.of(block, row, "session")
+        whole = once([block], row, most, lambda: Stream.of(block, row, "segment").condensed(most))
+        return whole.condensed(length or most)
 
-    return [stream(row) for row in np.flatnonzero(block.present)]
+    return [stream(row) for row in np.flatnonzero(block.present).tolist()]

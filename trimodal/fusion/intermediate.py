@@ -52,14 +52,14 @@ class Intermediate(Neural, Rule):
     def forward(self, modalities: Sequence[int]) -> "Forward":
         from trimodal.fusion.fusers import fuse
 
-        rates = {"dropout": self.dropout, "modality_dropout": self.modality_dropout}
-        return partial(fuse, body=self.body(), modalities=list(modalities), **rates)
+        body = self.body()
+        return lambda net, inputs: fuse(net, inputs, body, modalities, self.dropout, self.modality_dropout)
 
     def effort(self, blocks: Blocks) -> float:
         tokens = [min(mean_tokens(block), self.max_tokens) for block in blocks]
-        reading = len(blocks[0]) * sum(n * block.values.shape[1] for n, block in zip(tokens, blocks, strict=True))
+        reading = len(blocks[0]) * sum(mean_tokens(block) * block.values.shape[1] for block in blocks)
         passes = min(3 * len(blocks[0]), 5 * (self.epoch_size or np.inf)) * self.epochs * self.seeds
-        return 0.02 + 3e-8 * reading + passes * sum(tokens) * 1e-8 * (2 * self.width + sum(tokens))
+        return 0.02 + 1e-8 * reading + passes * sum(tokens) * 1e-8 * (2 * self.width + sum(tokens))
 
     def train_all(self, lessons: Sequence[Lesson], held_out: bool = True) -> list[Trained]:
         from trimodal.heads.nets.trainer import train

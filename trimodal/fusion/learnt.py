@@ -13,8 +13,8 @@ from trimodal.learning.calibration import normalised, safe_log
 from trimodal.learning.learner import Blocks, Fitted, Inner, State, any_present
 from trimodal.learning.target import Target
 
-_LEAST_WEIGHT = 0.05
-"""No channel is dropped, since it may be all that a session has."""
+_FLOOR = 0.05
+"""Of a stacked weight: a channel that a session has alone must still rank it."""
 _LEAST_QUALITY = 1e-3
 _NEWTON_STEPS = 8
 
@@ -41,7 +41,7 @@ class Stacking(LateRule):
             curvature = np.einsum("csk,dsk->cd", slopes, slopes) + pull * np.eye(len(blocks))
             step = np.linalg.solve(curvature, gradient - pull * (weights - 1))
             weights = weights + (step if target.kind == "score" else step / max(1, 2 * np.abs(step).max()))
-        return Stacked(np.maximum(weights, _LEAST_WEIGHT), prior)
+        return Stacked(np.maximum(weights, _FLOOR), prior)
 
     def restore(self, facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> Fitted:
         return Stacked(**arrays)

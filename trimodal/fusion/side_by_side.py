@@ -42,7 +42,7 @@ class SideBySide(SequenceHead, Rule):
         return chosen or blocks
 
     def examples(self, blocks: Blocks) -> tuple[list[Example], np.ndarray]:
-        return cut_examples(blocks, self, "position" if self.tokens == "session" else self.align)
+        return cut_examples(blocks, self, self.align)
 
     def forward(self, reader: Reader, blocks: Blocks, width: int) -> "Forward":
         from trimodal.heads.nets.stacks import hiding_modalities

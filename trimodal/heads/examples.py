@@ -10,7 +10,7 @@ import numpy as np
 from trimodal.errors import UserError
 from trimodal.heads.layout import Layout
 from trimodal.heads.neural import Arrays
-from trimodal.heads.tokens import Projection, Stream, condensed, once, padded, run_means
+from trimodal.heads.tokens import Projection, Stream, condensed, once, padded, run_means, unmeasured
 from trimodal.learning.learner import Blocks, any_present
 
 Example = list[np.ndarray]
@@ -37,8 +37,10 @@ class Reader:
         examples = [_merged(example, self.items) for example in examples]
         sequences = [condensed(sequence, self.length) for example in examples for sequence in example]
         columns = _by_block(np.concatenate(sequences), blocks)
-        flags = [~np.isnan(own).all(axis=1, keepdims=True) for own in columns] if len(blocks) > 1 else []
-        scaled = [project(own) for project, own in zip(self.projections, columns, strict=True)]
+        pairs = list(zip(self.projections, columns, strict=True))
+        scaled = [project(own) for project, own in pairs]
+        # A block in which nothing varied in training counts as absent.
+        flags = [~unmeasured(own)[:, None] & bool(len(one.scaler.columns)) for one, own in pairs if len(pairs) > 1]
         tokens, mask = padded(np.hstack([*scaled, *flags]), [len(sequence) for sequence in sequences], self.length)
         if tokens.shape[-1] % layout.unfold:
             raise UserError(f"unfold: {layout.unfold} does not divide the {tokens.shape[-1]} dims of {blocks[0].name}.")
@@ -49,9 +51,12 @@ class Reader:
 
 def cut_examples(blocks: Blocks, layout: Layout, align: str) -> tuple[list[Example], np.ndarray]:
     """The examples of every session that has one of the blocks, and the row of each."""
-    question = (align, layout.model_dump_json(include=set(Layout.model_fields)))
     rows = np.flatnonzero(any_present(blocks))
-    found = [once(blocks, row, question, partial(_cut, blocks, row, layout, align)) for row in rows]
+    if layout.tokens == "session":
+        pooled = np.hstack([np.where(block.present[:, None], block.values, np.nan) for block in blocks])
+        return [[pooled[row : row + 1]] for row in rows], rows
+    question = (align, layout.model_dump_json(include=set(Layout.model_fields)))
+    found = [once(blocks, row, question, partial(_cut, blocks, row, layout, align)) for row in rows.tolist()]
     return list(chain.from_iterable(found)), np.repeat(rows, [len(examples) for examples in found])
 
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import PositiveInt
 
 from trimodal.components import Settings
 
@@ -58,7 +58,7 @@ class Layout(Stack):
     With `calibrate = false` the majority is the decision."""
     unfold: PositiveInt = 1
     """Read each token, stored as channels x features, as a sequence along this many features."""
-    dense: list[PositiveInt] = Field([32])
+    dense: list[PositiveInt] = [32]
     """The width of each dense layer after pooling, followed by the activation and dropout."""
     activation: Literal["relu", "tanh"] = "relu"
     """Of the dense layers."""

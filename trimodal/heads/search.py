@@ -82,7 +82,8 @@ class Search(Learner):
         return Tuned(facts["chosen"], self._candidate(facts["chosen"]).restore(facts["fitted"], arrays))
 
     def _candidate(self, chosen: Mapping[str, Any], place: str = "head") -> Learner:
-        table = {"calibrate": self.calibrate} | {k: v for k, v in deepcopy(self.head).items() if k != "kind"}
+        table: dict[str, Any] = {"calibrate": self.calibrate, **deepcopy(self.head)}
+        del table["kind"]
         for name, value in chosen.items():
             *path, last = name.split(".")
             reduce(lambda outer, key: outer.setdefault(key, {}), path, table)[last] = value
@@ -101,7 +102,8 @@ class Search(Learner):
             tried.append(chosen := {name: _suggest(trial, name, values) for name, values in self.space.items()})
             key = ["trial", number, chosen]
             kept = None if lesson.memo is None else lesson.memo.get(key)
-            losses, pruned = [], False
+            losses: list[float] = []
+            pruned = False
             for loss in kept[0]["losses"] if kept else self._losses(self._candidate(chosen), lesson):
                 trial.report(loss, len(losses))
                 losses.append(loss)

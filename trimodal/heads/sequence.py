@@ -62,6 +62,7 @@ class SequenceHead(Layout, Neural):
         return partial(read_sequences, layout=self, dropout=self.dropout, width=width)
 
     def effort(self, blocks: Blocks) -> float:
+        blocks = self.reads(blocks)
         inside, width = 0, sum(min(block.values.shape[1], self.components or 4096) for block in blocks) // self.unfold
         tokens = max(mean_tokens(block, self.tokens) for block in blocks)
         tokens = min(tokens, self.max_tokens * (1 if self.unit == "session" else self.max_windows)) * self.unfold

@@ -29,6 +29,7 @@ class Stream:
 
     @classmethod
     def of(cls, block: Block, row: int, tokens: str) -> "Stream":
+        """Segments in which nothing was measured are left out."""
         if block.parts is None or tokens == "session":
             return cls(block.values[row : row + 1], np.full(1, np.nan), np.zeros(1, dtype=int))
         clocks = np.array([part.item for part in block.parts[row]])
@@ -36,7 +37,8 @@ class Stream:
             items = Block.from_parts(block.name, [[part] for part in block.parts[row]], block.scaling, block.names)
             return cls(items.values, np.full(len(clocks), np.nan), clocks)
         segments = block.tokens(row)
-        return cls(segments.values, segments.times, clocks[segments.items])
+        stream, blank = cls(segments.values, segments.times, clocks[segments.items]), unmeasured(segments.values)
+        return stream.take(~blank) if blank.any() and not blank.all() else stream
 
     def take(self, rows: np.ndarray) -> "Stream":
         return Stream(self.values[rows], self.times[rows], self.clocks[rows])
@@ -49,6 +51,11 @@ class Stream:
         within = np.minimum.reduceat(self.clocks, starts) == np.maximum.reduceat(self.clocks, starts)
         times = np.where(within, run_means(self.times[:, None], starts)[:, 0], np.nan)
         return Stream(run_means(self.values, starts), times, self.clocks[starts])
+
+
+def unmeasured(tokens: np.ndarray) -> np.ndarray:
+    """Marks the rows that hold nothing but NaN."""
+    return np.isnan(tokens).all(axis=1)
 
 
 def condensed(values: np.ndarray, most: int) -> np.ndarray:
@@ -100,7 +107,7 @@ class Projection:
     @classmethod
     def fit(cls, tokens: np.ndarray, scaling: str, components: int | None) -> "Projection":
         """Rows with nothing measured play no part."""
-        measured = tokens[~np.isnan(tokens).all(axis=1)]
+        measured = tokens[~unmeasured(tokens)]
         measured = measured if len(measured) else np.zeros((1, tokens.shape[1]))
         plain = cls(Scaler.fit(measured, scaling), tokens.shape[1])
         if scaling == "counts":  # how many there are depends on everybody's words, so it must not set the width
@@ -111,7 +118,7 @@ class Projection:
 
     def __call__(self, tokens: np.ndarray) -> np.ndarray:
         result = np.zeros((len(tokens), self.width), dtype=np.float32)
-        rows = np.flatnonzero(~np.isnan(tokens).all(axis=1))
+        rows = np.flatnonzero(~unmeasured(tokens))
         scaled = self.scaler(tokens[rows])
         if self.basis is not None:
             result[rows] = scaled @ self.basis

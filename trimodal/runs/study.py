@@ -104,7 +104,7 @@ def prepare(plan: Plan, pool: Pool) -> Study:
         first = (extraction.problems or [Problem("", "the split", "its people have no recordings")])[0]
         raise UserError(f"No recording could be used. For one, {first.path}: {first.reason}. Run `trimodal check`.")
     systems, primary = line_up(recipe, blocks)
-    systems = with_pretrained(systems, extraction.fingerprint)
+    systems = with_pretrained(systems, (corpus, extraction))
     modalities = sorted({block.modality for block in blocks.values()})
     conditions = [Condition(OBSERVED), *missing_conditions(recipe, modalities), *_degraded(plan, blocks, pool)]
     experiment = Experiment(

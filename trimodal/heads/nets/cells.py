@@ -34,16 +34,17 @@ class LstmSteps(torch.autograd.Function):
     def forward(context: Any, given: Tensor, weight: Tensor, precision: str) -> Tensor:
         members, steps, rows, size = *given.shape[:3], weight.shape[-1]
         recur, states = _recurrence(weight, rows, precision), given.new_empty(members, steps, rows, size)
-        cell, context.steps = given.new_zeros(members, rows, size), []
-        for step, (own, state) in enumerate(zip(given.unbind(1), states.unbind(1), strict=True)):
-            summed = recur(states[:, step - 1]).add_(own) if step else own
-            gates = summed[..., : 3 * size].sigmoid()
-            output, admit, forget = gates.chunk(3, dim=-1)
-            candidate = tanh(summed[..., 3 * size :])
+        # tanh(x) is 2 sigmoid(2x) - 1, so one sigmoid serves all four gates.
+        stretch, minus_one = given.new_tensor([1, 1, 1, 2]).repeat_interleave(size), given.new_tensor(-1)
+        cell, state, context.steps = given.new_zeros(members, rows, size), None, []
+        for own, place in zip(given.unbind(1), states.unbind(1), strict=True):
+            gates = (own * stretch if state is None else recur(state).add_(own).mul_(stretch)).sigmoid_()
+            output, admit, forget, candidate = gates.chunk(4, dim=-1)
+            candidate = torch.add(minus_one, candidate, alpha=2)
             before, cell = cell, (forget * cell).addcmul_(admit, candidate)
-            shown = tanh(cell)
-            torch.mul(output, shown, out=state)
-            context.steps.append((gates, candidate, before, shown))
+            shown = torch.add(minus_one, (cell + cell).sigmoid_(), alpha=2)
+            state = torch.mul(output, shown, out=place)
+            context.steps.append((gates, output, admit, forget, candidate, before, shown))
         context.save_for_backward(weight, states)
         context.precision = precision
         return states
@@ -52,17 +53,20 @@ class LstmSteps(torch.autograd.Function):
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
         weight, states = context.saved_tensors
         size, recur = states.shape[-1], _recurrence(weight.mT, states.shape[2], context.precision)
-        found = states.new_empty(*states.shape[:3], 4 * size)
-        on_state, on_cell = gradient[:, -1], torch.zeros_like(states[:, 0])
+        found, given = states.new_empty(*states.shape[:3], 4 * size), gradient.unbind(1)
+        on_state, on_cell, four = given[-1], torch.zeros_like(states[:, 0]), states.new_tensor(4)
+        on_gates = torch.empty_like(context.steps[0][0])
+        on_output, on_admit, on_forget, on_candidate = on_gates.chunk(4, dim=-1)
         for step, own in reversed(list(enumerate(found.unbind(1)))):
-            gates, candidate, before, shown = context.steps[step]
-            output, admit, forget = gates.chunk(3, dim=-1)
-            on_cell = _tanh_slope.default(on_state * output, shown).add_(on_cell)
-            on_gates = torch.cat([on_state * shown, on_cell * candidate, on_cell * before], dim=-1)
-            _sigmoid_slope.grad_input(on_gates, gates, grad_input=own[..., : 3 * size])
-            _tanh_slope.grad_input(on_cell * admit, candidate, grad_input=own[..., 3 * size :])
+            gates, output, admit, forget, candidate, before, shown = context.steps[step]
+            on_cell.addcmul_(_tanh_slope.default(on_state, shown), output)
+            torch.mul(on_state, shown, out=on_output)
+            torch.mul(on_cell, candidate, out=on_admit)
+            torch.mul(on_cell, before, out=on_forget)
+            torch.mul(on_cell, admit * four, out=on_candidate)
+            _sigmoid_slope.grad_input(on_gates, gates, grad_input=own)
             if step:
-                on_state, on_cell = recur(own).add_(gradient[:, step - 1]), on_cell.mul_(forget)
+                on_state, on_cell = recur(own).add_(given[step - 1]), on_cell.mul_(forget)
         return found, _weight_gradient(found, states, weight, context.precision), None
 
 

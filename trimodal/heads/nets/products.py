@@ -77,12 +77,14 @@ def weight_gradient(x: Tensor, gradient: Tensor, way: str) -> Tensor:
 
 def tanh(x: Tensor) -> Tensor:
     """Through the sigmoid, since torch's own is up to nine times slower on a CPU."""
-    return (x + x).sigmoid_().mul(2).sub_(1)
+    return torch.rsub((x + x).sigmoid_(), -1, alpha=-2)
 
 
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, weight: Tensor, way: str) -> Tensor:
+        if way == "bfloat16":
+            x, weight = x.bfloat16(), weight.bfloat16()
         context.save_for_backward(x, weight)
         context.way = way
         return multiplier(weight, way)(x)
@@ -90,6 +92,7 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
         (x, weight), way, needed = context.saved_tensors, context.way, context.needs_input_grad
+        gradient = gradient.to(x.dtype)
         return (
             multiplier(weight.mT, way)(gradient) if needed[0] else None,
             weight_gradient(x, gradient, way) if needed[1] else None,

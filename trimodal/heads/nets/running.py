@@ -25,7 +25,7 @@ def computing() -> Iterator[str]:
 
 
 def on_device(arrays: Arrays, device: str) -> Tensors:
-    return {name: torch.from_numpy(np.require(array, requirements="CW")).to(device) for name, array in arrays.items()}
+    return {name: torch.from_numpy(np.require(array, None, ["C", "W"])).to(device) for name, array in arrays.items()}
 
 
 def gathered(inputs: Tensors, examples: torch.Tensor) -> Tensors:
