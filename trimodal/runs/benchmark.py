@@ -67,7 +67,7 @@ def _check_transcriber(plan: Plan) -> None:
     for channel in plan.channels:
         transcriber = getattr(channel.producer, "transcriber", None)
         if transcriber and any(source.kind in SPOKEN for source in channel.sources.values()):
-            getattr(transcriber, "check_installed", lambda: None)()
+            transcriber.check_installed()
 
 
 def _evaluate(study: Study, pool: Pool, memo: Memo | None = None, score_memo: Memo | None = None) -> Result:

@@ -26,7 +26,7 @@ from trimodal.runs.study import Plan, Study, make_plan, prepare
 def check_systems(plan: Plan) -> None:
     """Refuse mistaken systems and analyses before any recording is opened."""
     settings, (systems, _) = plan.recipe.settings.analyses, _planned(plan)
-    with_pretrained(systems, "")
+    with_pretrained(systems)
     if settings.tasks:
         check_tasks(settings.tasks, _tasks(plan), systems, plan.target.kind)
     if settings.attribution:
