@@ -113,7 +113,7 @@ def _track(rows: pd.DataFrame) -> Track:
         return rows[list(names)].to_numpy(np.float32) if names and measured.issuperset(names) else None
 
     def column(name: str, otherwise: np.ndarray) -> np.ndarray:
-        return np.nan_to_num(rows[name].to_numpy()) if name in measured else otherwise
+        return np.nan_to_num(rows[name].to_numpy(), posinf=0, neginf=0) if name in measured else otherwise
 
     names = sorted(name for name in measured if _UNIT.fullmatch(name)) or [n for n in BLENDSHAPES if n in measured]
     expression, pose, gaze = group(names), group(POSE), group(GAZE)
