@@ -17,6 +17,8 @@ R = TypeVar("R")
 
 BYTES_PER_WORKER = 4 * 2**30
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
+# loky takes a worker that grows by 300 MB for a leak and replaces it, but ours load models as they go.
+_ROOM_FOR_MODELS = {"LOKY_MAX_MEMORY_LEAK_SIZE": str(BYTES_PER_WORKER)}
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,10 @@ class Pool:
         self.release()
         if self._client:
             self._client.close()
+
+    @property
+    def remote(self) -> bool:
+        return self._client is not None
 
     def release(self) -> None:
         """End the local processes, and with them the models that they hold. The pool stays usable."""
@@ -109,7 +115,7 @@ class Pool:
             import loky
 
             self._executor = loky.ProcessPoolExecutor(
-                self.workers, initializer=follow_parent, initargs=(os.getpid(),), env=_ONE_THREAD
+                self.workers, initializer=follow_parent, initargs=(os.getpid(),), env=_ONE_THREAD | _ROOM_FOR_MODELS
             )
         return self._executor
 

@@ -20,6 +20,7 @@ PEOPLE = 16
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="POSIX signals")
 
 LAUNCH = """
+import signal; signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell passes it on as ignored
 from trimodal.cli.main import main
 from trimodal.encoders import ENCODERS
 from trimodal.heads import HEADS

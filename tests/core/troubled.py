@@ -14,7 +14,7 @@ from trimodal.records import Features
 
 
 class Obedient(TextProducer):
-    log: str
+    log: str = ""
     seconds: float = 0
 
     def stream(self, source, request):

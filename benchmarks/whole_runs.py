@@ -1,0 +1,149 @@
+"""Whole commands, start-up included. `raw_to_report` needs the environment that `.ci/mediapipe` makes."""
+
+import subprocess
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+import soundfile
+
+from benchmarks.harness import DATA, main, scratch, show, timed
+from benchmarks.speech import MODEL, RATE
+
+PEOPLE = 38
+NO_EXTRAS = ("--set", "evidence.permutations=0", "--set", "fusion.cross_attention=none")
+
+
+def call(*command: object) -> float:
+    return timed(partial(subprocess.run, list(map(str, command)), check=True, capture_output=True))[0]
+
+
+def trimodal(*arguments: object) -> float:
+    return call(sys.executable, "-m", "trimodal", *arguments)
+
+
+def write_real_cohort(folder: Path) -> pd.DataFrame:
+    """Real recordings of unrelated people put side by side: 9 s of video, 20 s of speech, 60 s of EEG, 100 words."""
+    from benchmarks.text import made_up_texts
+    from tests.face.clips import images_of, write_video
+
+    clips, eeg = sorted((DATA / "grid").glob("*.mpg")), sorted((DATA / "eegmat").glob("*.edf"))
+    voices, rows = pd.read_csv(DATA / "ravdess" / "manifest.csv").groupby(["participant", "label"])["speech"], []
+    for number, ((_, label), own) in zip(range(PEOPLE), voices, strict=False):
+        images = images_of(clips[number % len(clips)])
+        write_video(
+            folder / f"{number}.mp4", np.roll([*images, *images[::-1], *images], number, axis=0), codec="libx264"
+        )
+        samples = np.concatenate([soundfile.read(DATA / "ravdess" / name)[0] for name in own])
+        soundfile.write(folder / f"{number}.wav", np.resize(samples, 20 * RATE), RATE)
+        rows.append((number, label, f"{number}.mp4", f"{number}.wav", eeg[number], "en"))
+    table = pd.DataFrame(rows, columns=["participant", "label", "face", "speech", "eeg", "language"])
+    table.assign(transcript=made_up_texts("librispeech", PEOPLE, 90, 110)).to_csv(folder / "manifest.csv", index=False)
+    return table
+
+
+def raw_to_report() -> None:
+    """CBraMod has its published size and random weights. The plain scripts give no intervals, tests or report."""
+    from benchmarks.face import HERE, MEDIAPIPE_PYTHON
+    from benchmarks.plain_study import TEXT_MODEL
+    from tests.eeg.checkpoints import save_cbramod
+    from trimodal.media.face.track import FACE_MODEL
+    from trimodal.store.models import fetch
+
+    with scratch() as folder:
+        videos = [folder / name for name in write_real_cohort(folder)["face"]]
+        save_cbramod(folder / "cbramod", layers=12)
+        models = {"hubert": MODEL, "bert": TEXT_MODEL, "cbramod": folder / "cbramod"}
+        run = [
+            "run",
+            "default",
+            "--data",
+            folder,
+            *(f"--set=encoders.{kind}.model={name}" for kind, name in models.items()),
+        ]
+        plain = call(
+            "unshare", "-rn", MEDIAPIPE_PYTHON, HERE / "plain_mediapipe.py", fetch(FACE_MODEL).path, folder, *videos
+        )
+        plain += call(sys.executable, "-m", "benchmarks.plain_study", folder)
+        ours = trimodal(*run, "--out", folder / "first", *NO_EXTRAS)
+        theirs = pd.read_csv(folder / "plain.csv", index_col=0).iloc[:, 0]["speech"]
+        auc = (
+            pd.read_csv(folder / "first" / "metrics.csv")
+            .query("system == 'speech' and metric == 'auc'")["value"]
+            .iloc[0]
+        )
+        show("Raw files to report, ridge heads and late fusion", plain, ours, f"speech AUC {theirs:.2f} and {auc:.2f}")
+        again = trimodal(*run, "--out", folder / "again", *NO_EXTRAS)
+        show("The same again, from the cache", plain, again)
+        show(
+            "From the cache, with cross-attention and the permutation tests",
+            plain,
+            trimodal(*run, "--out", folder / "all"),
+        )
+
+
+def commands() -> None:
+    """Commands that have no plain peer, on the demo's cohort."""
+    with scratch() as folder:
+        data, run = folder / "demo" / "data", folder / "demo"
+        for arguments in (
+            ["--help"],
+            ["demo", "--out", run],
+            ["check", data],
+            ["extract", "handcrafted", "--data", data],
+        ):
+            print(f"| {arguments[0]} | {trimodal(*arguments):.2f} s |", flush=True)
+        predictions = pd.read_csv(run / "predictions.csv")
+        for name in ("face", "speech", "text"):
+            predictions[predictions["system"] == name].to_csv(folder / f"{name}.csv", index=False)
+        for arguments in (
+            ["report", run],
+            ["predict", run, "--data", data, "--out", folder / "estimates.csv"],
+            [
+                "evaluate",
+                *(folder / f"{name}.csv" for name in ("face", "speech", "text")),
+                "--out",
+                folder / "evaluated",
+            ],
+            ["compare", run, folder / "evaluated"],
+            ["export", run, "--out", folder / "exported"],
+            ["split", "make", "--data", data, "--out", folder / "split.json"],
+        ):
+            print(f"| {arguments[0]} | {trimodal(*arguments):.2f} s |", flush=True)
+
+
+_READY = """
+import sys, numpy as np, trimodal
+people, rng = int(sys.argv[1]), np.random.default_rng(0)
+labels = np.arange(people) % 3 == 0
+features = {name: rng.standard_normal((people, 256), np.float32) + 0.05 * labels[:, None] for name in ("face", "speech", "text")}
+trimodal.run(trimodal.Corpus.from_arrays(features, labels), "handcrafted", sys.argv[2], overrides={"evidence.permutations": 99})
+"""
+
+
+def scale() -> None:
+    """Three channels of 256 synthetic ready features, five repeats of five folds, 99 permutations, to the report."""
+    for people in (1_200, 12_000):
+        with scratch() as folder:
+            start, peak = time.perf_counter(), 0
+            process = psutil.Popen([sys.executable, "-c", _READY, str(people), folder / "run"])
+            while process.poll() is None:
+                peak = max(peak, _memory(process))
+                time.sleep(0.1)
+            assert process.returncode == 0
+            print(f"| {people:,} people | {time.perf_counter() - start:.0f} s | {peak / 2**30:.1f} GB |", flush=True)
+
+
+def _memory(process: psutil.Process) -> int:
+    try:
+        return sum(one.memory_info().rss for one in (process, *process.children(recursive=True)))
+    except psutil.NoSuchProcess:
+        return 0
+
+
+if __name__ == "__main__":
+    main(raw_to_report, commands, scale)
