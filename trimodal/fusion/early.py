@@ -4,37 +4,26 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations, compress
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from trimodal.fusion.base import Rule, modality_numbers
+from trimodal.heads.ridge import Ridge
 from trimodal.heads.ridge_path import RidgePath
 from trimodal.learning.blocks import Block
-from trimodal.learning.learner import Blocks, Fitted, Inner, Lesson, State, Trained, prefixed, under
+from trimodal.learning.learner import Blocks, Fitted, Lesson, State, Trained, prefixed, under
 from trimodal.learning.scaling import Scaler
-from trimodal.learning.target import Target
 
 Subset = tuple[int, ...]
 """The numbers of some modalities."""
 
 
-class Concatenation(Rule):
+class Concatenation(Ridge, Rule):
     """Closed-form ridge on the pooled features of the modalities that a session has, each encoder weighing the same.
 
     It is fitted for each subset of the modalities, so a channel missing at test is as if it had never been there.
     """
-
-    costly = False
-
-    calibrate: Literal[True] = True
-    """Always on: ridge gives a score, not a probability."""
-
-    def fit(self, blocks: Blocks, target: Target, inner: Inner, seed: int) -> Fitted:
-        return self._train(Lesson(blocks, target, inner, seed)).fitted
-
-    def train_all(self, lessons: Sequence[Lesson], held_out: bool = True) -> list[Trained]:
-        return [self._train(lesson) for lesson in lessons]
 
     def restore(self, facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> Fitted:
         modalities = facts["modalities"]
