@@ -37,8 +37,9 @@ def _run(cores: int, *command: object) -> None:
 
 
 def _race(case: str, videos: list[Path], cores: int) -> None:
-    """Whole commands, start-up included. `mediapipe` runs without a network."""
+    """Whole commands, start-up included, on a machine that has tracked before. `mediapipe` runs without a network."""
     with scratch() as out:
+        _run(1, sys.executable, "-m", "trimodal", "track", FACES / "portrait.png", "--out", out)
         script = [MEDIAPIPE_PYTHON, HERE / "plain_mediapipe.py", fetch(FACE_MODEL).path, out]
         plain, _ = timed(lambda: _run(cores, "unshare", "-rn", *script, *videos))
         ours, _ = timed(lambda: _run(cores, sys.executable, "-m", "trimodal", "track", *videos, "--out", out))

@@ -1,8 +1,13 @@
 """OpenVINO, the fast runtime for networks on a CPU. Import it through here alone: that keeps its telemetry off."""
 
 import sys
+from collections.abc import Callable
 from functools import cache
 from typing import Any
+
+import numpy as np
+
+from trimodal.store.cache import Shelf, cache_folder
 
 # Importing `openvino` imports its model converter, if it can, and that reports the import to Intel. The runtime
 # itself needs neither module, and None in `sys.modules` makes an import of them fail.
@@ -28,11 +33,27 @@ def openvino_core() -> Any:
 
 
 def compile_for_cpu(model: Any, threads: int = 1, precision: str = "f32") -> Any:
-    """Compile an `openvino.Model`. Left to itself, OpenVINO would lower the precision and pin threads to cores."""
-    settings = {
+    """Compile an `openvino.Model`."""
+    return openvino_core().compile_model(model, "CPU", _settings(threads, precision))
+
+
+def compile_once(read_model: Callable[[], Any], revision: Any) -> Any:
+    """A small model compiled for one thread, from the cache if this kind of processor has compiled it before."""
+    core, shelf = openvino_core(), Shelf(cache_folder("models") / "compiled")
+    processor = [core.get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
+    key = [revision, openvino().get_version(), processor]
+    if entry := shelf.get(key):
+        return core.import_model(entry[1]["model"].tobytes(), "CPU", _settings(1, "f32"))
+    compiled = compile_for_cpu(read_model())
+    shelf.put(key, None, {"model": np.frombuffer(compiled.export_model().getvalue(), np.uint8)})
+    return compiled
+
+
+def _settings(threads: int, precision: str) -> dict[str, Any]:
+    """Left to itself, OpenVINO would lower the precision and pin threads to cores."""
+    return {
         "INFERENCE_PRECISION_HINT": precision,
         "INFERENCE_NUM_THREADS": threads,
         "NUM_STREAMS": 1,
         "ENABLE_CPU_PINNING": False,
     }
-    return openvino_core().compile_model(model, "CPU", settings)

@@ -82,3 +82,8 @@ def test_an_hour_holds_only_a_few_numbers_a_frame():
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert held < 8e6 and len(sink.finish().values) == 120
+
+
+def test_levels_alone():
+    found = named(encode(Behaviour(levels_only=True), acted(np.arange(600) / 30)))
+    assert found == pytest.approx({"AU04_level": 1, "AU12_level": 0.2}, abs=0.01)

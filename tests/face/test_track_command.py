@@ -46,3 +46,11 @@ def test_mistakes_stop_it_before_anything_is_lost(tmp_path):
         with pytest.raises(UserError, match=message):
             track_videos([tmp_path / video for video in videos], tmp_path, **options)
     assert (tmp_path / "a.csv").read_text() == "mine"
+
+
+def test_processes_write_what_threads_do(talking, tmp_path, monkeypatch):
+    videos = [write_video(tmp_path / f"{start}.avi", talking[start : start + 4]) for start in (0, 9)]
+    threaded = [done.table.read_bytes() for done in track_videos(videos, tmp_path / "out")]
+    monkeypatch.setattr("trimodal.runs.tracking._WORTH_PROCESSES", 0)
+    assert [done.table.read_bytes() for done in track_videos(videos, tmp_path / "other")] == threaded
+    assert threaded[0] != threaded[1]

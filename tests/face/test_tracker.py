@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests.face.clips import images_of, produce, track_images
+from trimodal.media.face.networks import Networks
 from trimodal.records import Source
 
 
@@ -90,3 +91,10 @@ def test_the_runtime_cannot_report_home(shared):
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert (done.stdout, done.stderr) == ("[]\n", "")
+
+
+def test_the_network_gives_the_same_from_the_cache(talking, empty_cache):
+    crop = cv2.resize(talking[0], (256, 256))
+    compiled = Networks().mesh(crop)
+    assert len(list(empty_cache.rglob("compiled/*"))) == 1
+    np.testing.assert_equal(Networks().mesh(crop), compiled)

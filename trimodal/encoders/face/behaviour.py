@@ -23,8 +23,11 @@ _LEFT_OUT = ("head_x_level", "head_y_level")
 class Behaviour(WindowedEncoder):
     """Action units or blendshapes, smiles, blinks, gaze and head movement, whatever the frame rate."""
 
+    levels_only: bool = False
+    """Keep only the level of each action unit or blendshape."""
+
     def open(self) -> Sink:
-        return _BehaviourSink(self.window)
+        return _BehaviourSink(self.window, self.levels_only)
 
 
 class _Signals:
@@ -49,6 +52,7 @@ class _Signals:
         if not moving and not switches:
             raise UnusableError("it holds no action units, blendshapes, head pose or gaze")
         self.count = len(moving)
+        self.levels = [f"{name}_level" for name in graded]
         self.names = [f"{name}_{words[which]}" for which in range(3) for name, words in moving.items()]
         self.names += [f"{name}_active" for name in switches]
 
@@ -68,8 +72,9 @@ class _BehaviourSink(WindowSink):
     _signals: _Signals
     _events: Events
 
-    def __init__(self, length: float) -> None:
+    def __init__(self, length: float, levels_only: bool) -> None:
         super().__init__(length)
+        self._levels_only = levels_only
         self._total: np.ndarray | None = None
         self._recent: tuple[np.ndarray, np.ndarray] | None = None
 
@@ -111,5 +116,7 @@ class _BehaviourSink(WindowSink):
             name: column for name, column in zip(self._signals.names, measures.T, strict=True) if name not in _LEFT_OUT
         }
         features |= self._events.measure(np.vstack([times, [-np.inf, np.inf]]))
+        if self._levels_only and not (features := {name: features[name] for name in self._signals.levels}):
+            raise UnusableError("it holds no intensities of action units, and no blendshapes")
         values = np.column_stack(list(features.values()))
         return Features(values[:-1], times, tuple(features), quality, values[-1])

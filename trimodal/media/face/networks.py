@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from trimodal.media.face.track import FACE_MODEL
-from trimodal.runtime import compile_for_cpu, openvino_core
+from trimodal.runtime import compile_once, openvino_core
 from trimodal.store.models import fetch
 
 DETECTOR_SIDE = 128
@@ -72,15 +72,13 @@ class _Lite:
         return [self._interpreter.get_tensor(index) for index in self._outputs]
 
 
-def _compiled_mesh_network() -> Any:
+def _mesh_network() -> Any:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:  # OpenVINO reads TFLite only from a file
         path = Path(folder) / "mesh.tflite"
         path.write_bytes(model_part("face_landmarks_detector.tflite"))
-        with _loading:
-            core = openvino_core()
-        model = core.read_model(path)
+        model = openvino_core().read_model(path)
         model.reshape([1, MESH_SIDE, MESH_SIDE, 3])
-        return compile_for_cpu(model)
+        return model
 
 
 class Networks:
@@ -94,7 +92,9 @@ class Networks:
 
     def __init__(self) -> None:
         self._detector, self._blendshapes = _Lite("face_detector.tflite"), _Lite("face_blendshapes.tflite")
-        self._mesh = _compiled_mesh_network().create_infer_request()
+        with _loading:
+            openvino_core()  # its import must not run on two threads at once
+        self._mesh = compile_once(_mesh_network, FACE_MODEL.sha256).create_infer_request()
         self._crop = self._mesh.get_input_tensor().data[0]
 
     def detect(self, tile: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
