@@ -129,6 +129,16 @@ def test_results_are_the_same_here_on_threads_in_workers_and_resumed(experiment,
     np.testing.assert_array_equal(predicted(memo=Shelf(tmp_path)), here)
 
 
+def test_large_closed_forms_share_the_blocks_on_threads(experiment, monkeypatch):
+    systems = systems_for(HEADS.build("ridge", {}), ["face@a"], False)
+    alone = cross_predict(systems, experiment)["tried"]
+    monkeypatch.setattr(loop, "_WORTH_A_PROCESS", 0)
+    monkeypatch.setattr(Pool, "_submit", None)
+    with Pool(2) as pool:
+        for before, after in zip(alone, cross_predict(systems, experiment, pool)["tried"], strict=True):
+            np.testing.assert_array_equal(after.tests[OBSERVED].values, before.tests[OBSERVED].values)
+
+
 def test_each_seed_is_scored_alone_and_through_late_rules(experiment):
     def systems(seeds):
         return [

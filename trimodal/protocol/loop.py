@@ -24,7 +24,7 @@ Outcomes = dict[str, list[Outcome]]
 """By system, one for each fold."""
 
 _WORTH_A_PROCESS = 2e10
-"""Multiplications, over all folds, above which even closed-form heads go to the pool."""
+"""Multiplications, over all folds, above which even closed-form heads are run side by side and kept."""
 _WORTH_WORKERS = 30.0
 """Estimated seconds below which threads finish sooner than processes, which must each import torch."""
 _JOB_SECONDS = (0.3, 3.0)
@@ -176,16 +176,10 @@ def _run(jobs: Sequence[_Job], pool: Pool | None, description: str = "Fitting") 
         if all(kept):
             done[job] = [Outcome.unpacked(*state) for state in kept if state]
     sent = sorted((job for job in heavy if job not in done), key=lambda job: -job.effort)
-    if pool is None:
-        finished: Iterator[tuple[int, list[Outcome]]] = enumerate(job() for job in sent)
-    elif large or sum(job.effort for job in sent) > _WORTH_WORKERS:
-        finished = pool.map(_Job.__call__, sent)
-    else:
-        finished = _on_threads(sent, pool)
-    for index, results in progress(finished, len(sent), description or "Fusing"):
-        done[sent[index]] = results
-        for position, outcome in zip(sent[index].folds, results, strict=True):
-            if memo := sent[index].memo_of(position):
+    for job, results in progress(_finished(sent, pool), len(sent), description or "Fusing"):
+        done[job] = results
+        for position, outcome in zip(job.folds, results, strict=True):
+            if memo := job.memo_of(position):
                 memo.put("outcome", *outcome.packed())
     outcomes: Outcomes = {}
     for job in progress(jobs, len(jobs) if description else 0, description):
@@ -193,9 +187,20 @@ def _run(jobs: Sequence[_Job], pool: Pool | None, description: str = "Fitting") 
     return outcomes
 
 
-def _on_threads(jobs: Sequence[_Job], pool: Pool) -> Iterator[tuple[int, list[Outcome]]]:
-    with ThreadPoolExecutor(pool.workers) as threads:
-        yield from enumerate(threads.map(lambda job: next(pool.map(_Job.__call__, [job], inline=True))[1], jobs))
+def _finished(jobs: Sequence[_Job], pool: Pool | None) -> Iterator[tuple[_Job, list[Outcome]]]:
+    """Closed forms and short training run on threads, which need no copy of the blocks. A cluster gets everything."""
+    if pool is None:
+        yield from ((job, job()) for job in jobs)
+        return
+    long = sum(job.effort for job in jobs) > _WORTH_WORKERS
+    away = [job for job in jobs if pool.remote or (long and job.learner.costly)]
+    here, threads = [job for job in jobs if job not in away], ThreadPoolExecutor(pool.workers)
+    try:
+        results = threads.map(lambda job: next(pool.map(_Job.__call__, [job], inline=True))[1], here)
+        yield from zip(here, results, strict=True)
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
+    yield from ((away[position], outcomes) for position, outcomes in pool.map(_Job.__call__, away))
 
 
 @dataclass(frozen=True)
