@@ -100,7 +100,7 @@ def _best_count(bench: Bench, system: System) -> Choice | None:
     merit = (improvement(metric) * scores.mean(axis=1)).round(12).dropna()
     if merit.empty:
         return None
-    best = merit.idxmax()
+    best = int(merit.idxmax())
     return f"{best} feature{'s' * (best != 1)}", metric, scores.loc[best]
 
 

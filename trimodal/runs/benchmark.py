@@ -6,7 +6,6 @@ from typing import Any
 
 from trimodal.corpora.corpus import Corpus
 from trimodal.errors import UserError
-from trimodal.media.text import SPOKEN
 from trimodal.parallel import Pool
 from trimodal.protocol.loop import Memo, cross_predict
 from trimodal.protocol.tables import cost_table, prediction_table
@@ -14,13 +13,13 @@ from trimodal.runs.announce import announce_plan, announce_result, announce_time
 from trimodal.runs.assess import assess, check_evidence
 from trimodal.runs.exclusions import exclusion_table
 from trimodal.runs.folder import claiming, refuse_other_run
-from trimodal.runs.further import analyse, check_systems
+from trimodal.runs.further import analyse, check_systems, check_transcriber
 from trimodal.runs.overlap import save_people
 from trimodal.runs.provenance import describe_run, plan_identity, study_identity
 from trimodal.runs.recipe import Recipe
 from trimodal.runs.result import Result
 from trimodal.runs.saved_model import refit_primary, save_model
-from trimodal.runs.study import Plan, Study, make_plan, open_corpus, prepare
+from trimodal.runs.study import Study, make_plan, open_corpus, prepare
 from trimodal.splits.read import write_split
 from trimodal.splits.split import Split
 from trimodal.store.cache import Shelf, digest
@@ -53,21 +52,13 @@ def run(
     check_systems(plan)
     announce_plan(plan)
     if not cluster:
-        _check_transcriber(plan)
+        check_transcriber(plan.channels)
     with Pool(workers, cluster, device) as pool, claiming(out, plan_identity(plan)) as scratch:
         study = prepare(plan, pool)
         announce_time(study)
         result = _evaluate(study, pool) if scratch is None else _evaluate_into(scratch, study, pool)
     announce_result(result)
     return result
-
-
-def _check_transcriber(plan: Plan) -> None:
-    """Before any model is downloaded."""
-    for channel in plan.channels:
-        transcriber = getattr(channel.producer, "transcriber", None)
-        if transcriber and any(source.kind in SPOKEN for source in channel.sources.values()):
-            transcriber.check_installed()
 
 
 def _evaluate(study: Study, pool: Pool, memo: Memo | None = None, score_memo: Memo | None = None) -> Result:

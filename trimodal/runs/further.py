@@ -12,12 +12,14 @@ from trimodal.analyses.binary import derived_binary
 from trimodal.analyses.optimistic import optimistic_figures
 from trimodal.analyses.published import beside_published
 from trimodal.analyses.tasks import NO_TASK, ablate_tasks, check_tasks
+from trimodal.extraction.plan import Channel
 from trimodal.learning.learner import Memo
+from trimodal.media.text import SPOKEN
 from trimodal.parallel import Pool
 from trimodal.protocol.loop import Outcomes, cross_predict
 from trimodal.protocol.systems import System
 from trimodal.protocol.tables import prediction_table
-from trimodal.runs.assess import assess
+from trimodal.runs.assess import assess, check_evidence
 from trimodal.runs.lineup import line_up
 from trimodal.runs.pretrained import with_pretrained
 from trimodal.runs.study import Plan, Study, make_plan, prepare
@@ -31,7 +33,16 @@ def check_systems(plan: Plan) -> None:
         check_tasks(settings.tasks, _tasks(plan), systems, plan.target.kind)
     if settings.attribution:
         check_attribution(settings.attribution, systems)
-    _score_plan(plan)
+    if scored := _score_plan(plan):
+        check_evidence(scored)
+
+
+def check_transcriber(channels: Sequence[Channel]) -> None:
+    """Refuse an engine that is needed but not installed, before any model is downloaded."""
+    for channel in channels:
+        transcriber = getattr(channel.producer, "transcriber", None)
+        if transcriber and any(source.kind in SPOKEN for source in channel.sources.values()):
+            transcriber.check_installed()
 
 
 def expected_cost(plan: Plan) -> list[str]:
