@@ -125,7 +125,7 @@ def _on_fresh_people(corpus, recipe, seed, features, values, ids):
 
 def coverage():
     print("| target | people | interval | cohorts | share |")
-    for score, people in ((False, 38), (True, 38), (False, 120)):
+    for score, people in ((True, 38), (False, 38)):
         hits = defaultdict(list)
         for number in range(COHORTS):
             for name, hit in covered(people, score, number).items():

@@ -3,13 +3,15 @@ import pandas as pd
 import pytest
 from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import f1_score, roc_auc_score
 
 from tests.evidence.cohorts import predictions
 from trimodal.evidence.appraise import appraise
 from trimodal.evidence.clinical import predictive_values
 from trimodal.evidence.confounds import partial_confounder_test
 from trimodal.evidence.settings import EvidenceSettings
+from trimodal.learning.decision import DecisionSettings
+from trimodal.learning.target import Target
 
 SETTINGS = EvidenceSettings(bootstrap=200, permutations=199, prevalence=0.1)
 RNG = np.random.default_rng(0)
@@ -53,6 +55,13 @@ def test_reliability_bins_hold_everyone(tables):
     assert bins["sessions"].tolist() == [27] * 10
     assert bins["observed"].tolist() == pytest.approx(Y[np.argsort(P)].reshape(10, -1).mean(axis=1))
     assert bins["predicted"].tolist() == pytest.approx(np.sort(P).reshape(10, -1).mean(axis=1))
+
+
+def test_the_f1_threshold_is_the_best_of_all():
+    y, p = Y[:60], P[:60]
+    cuts = DecisionSettings(threshold="f1").cuts(Target("binary", y, ("0", "1")), np.column_stack([1 - p, p]))
+    best = max(f1_score(y, p > threshold, average="macro") for threshold in p)
+    assert f1_score(y, p > cuts[1], average="macro") == pytest.approx(best)
 
 
 def test_net_benefit(tables):

@@ -105,12 +105,12 @@ def test_a_modality_may_share_a_baselines_name():
     assert increment(result, "demographics")["verdict"] == "adds"
 
 
-@pytest.mark.parametrize(("threshold", "least"), [("sensitivity", 0.85), ("f1", 0.5)])
-def test_thresholds_are_searched_inside_the_folds(threshold, least):
+def test_a_target_sensitivity_is_sought_inside_the_folds():
     labels, features = cohort(200, face=1.2)
-    result = run(features, labels, {"decision.threshold": threshold, "evidence.permutations": 0})
+    result = run(features, labels, {"decision.threshold": "sensitivity", "evidence.permutations": 0})
     assert result.predictions["threshold"].nunique() == 10
-    assert least < result.metrics.query("system == 'face' and metric == 'sensitivity'")["value"].item() < least + 0.25
+    sensitivity = result.metrics.query("system == 'face' and metric == 'sensitivity'")["value"].item()
+    assert sensitivity == pytest.approx(0.9, abs=0.04)
 
 
 def test_the_kept_back_partition_influences_nothing():

@@ -37,6 +37,12 @@ class Estimate:
         low, high = wilson(self.value, trials)
         return replace(self, low=np.fmin(self.low, low), high=np.fmax(self.high, high))
 
+    def at_least_fisher(self, people: np.ndarray) -> "Estimate":
+        """For a correlation, whose percentile interval is too narrow in small cohorts."""
+        centre, reach = np.arctanh(np.clip(self.value, -1 + 1e-12, 1 - 1e-12)), _Z / np.sqrt(np.maximum(people - 3, 1))
+        low, high = np.tanh(centre - reach), np.tanh(centre + reach)
+        return replace(self, low=np.fmin(self.low, low), high=np.fmax(self.high, high))
+
     def share_up_to(self, limit: float) -> np.ndarray:
         """The share of the draws at or below `limit`, counting one more: a one-sided bootstrap p-value."""
         return (1 + (self.draws <= limit + 1e-12).sum(axis=1)) / (1 + (~np.isnan(self.draws)).sum(axis=1))

@@ -151,6 +151,8 @@ class Panel:
 
     def metrics(self) -> dict[str, Estimate]:
         found = self.estimate(measure)
+        if self.width == 1:
+            return found | {"pearson": found["pearson"].at_least_fisher(self.n)}
         sessions, positives = self.per_repeat(), self.per_repeat(self.truth == 1)
         trials = dict.fromkeys(("macro_f1", "auc", "accuracy", "balanced_accuracy"), sessions) | {
             "sensitivity": positives,

@@ -9,7 +9,7 @@ from trimodal.learning.decision import DecisionSettings
 _BOOTSTRAP = "percentile bootstrap of the test predictions, with the draws of all repeats pooled"
 _WIDENED = f"{_BOOTSTRAP}; for a share, no narrower than Wilson's interval"
 _METHODS = {
-    "metrics": _WIDENED,
+    "metrics": f"{_WIDENED}, and for a correlation than Fisher's",
     "increments": f"paired {_BOOTSTRAP}",
     "shapley": f"paired {_BOOTSTRAP}",
     "shortcuts": _WIDENED,

@@ -11,6 +11,7 @@ PENALTIES = 4.0 ** np.arange(-4, 4)
 """In units of the Gram matrix's mean diagonal."""
 LOG_PRIOR = np.minimum(np.log(PENALTIES), 0) * 1.5
 """Small cohorts do best with a penalty of 1 or more, so a smaller one has to earn its weight."""
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +37,9 @@ class RidgePath:
     def solve(self, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For `truth`, rows x targets: the dual coefficients and the leave-person-out scores, both of that shape.
 
-        Penalties are averaged, weighted by how well each predicts the people left out. A score is a prediction less
-        the mean of those who were left in, which on its own would run against the truth.
+        Each penalty's scores are brought to unit spread and averaged, weighted by how they correlate with the truth of
+        the people left out: squared error would punish a large penalty for a scale that calibration mends. A score is
+        a prediction less the mean of those who were left in, which on its own would run against the truth.
         """
         centred = truth - truth.mean(axis=0)
         loadings = self.vectors.T @ centred
@@ -45,9 +47,14 @@ class RidgePath:
         for members, _ in self._people:
             others_mean[members] = -centred[members].sum(axis=1, keepdims=True) / (len(truth) - members.shape[1])
         people = sum(len(members) for members, _ in self._people)
-        evidence = LOG_PRIOR - people / 2 * np.log((errors**2).mean(axis=1).T + 1e-300)
-        weights = normalised(np.exp(evidence - evidence.max(axis=1, keepdims=True)))
-        scores = centred - others_mean - np.einsum("tp,prt->rt", weights, errors)
+        each = np.subtract(centred - others_mean, errors, out=errors)
+        size = centred.std(axis=0)[:, None]
+        spread = np.sqrt(np.maximum(np.einsum("prt,prt->tp", each, each) / len(truth) - each.mean(axis=1).T ** 2, 0))
+        scale = 1 / np.where(spread > _ROUNDING * size + 1e-300, spread, np.inf)
+        correlation = np.einsum("prt,rt->tp", each, centred) / len(truth) * scale / np.where(size > 0, size, 1)
+        evidence = LOG_PRIOR - people / 2 * np.log1p(-(np.clip(correlation, 0, 1 - 1e-9) ** 2))
+        weights = normalised(np.exp(evidence - evidence.max(axis=1, keepdims=True))) * scale
+        scores = np.einsum("tp,prt->rt", weights, each)
         inverse = (weights @ (self._shrinkage / self.eigenvalues)).T
         return self.vectors @ (inverse * loadings) / self.unit, scores
 
