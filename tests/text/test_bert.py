@@ -38,7 +38,9 @@ def plain_states(name, texts):
     folder = fetch(ModelRef(str(name))).path
     tokenizer, network = AutoTokenizer.from_pretrained(folder), AutoModel.from_pretrained(folder).eval()
     with torch.no_grad():
-        return [network(**tokenizer(text, return_tensors="pt"))[0][0].numpy() for text in texts]
+        inputs = [tokenizer(text, return_tensors="pt").items() for text in texts]
+        # Token types that are all zero are the default, and DistilBERT takes none.
+        return [network(**{name: ids for name, ids in one if ids.any()})[0][0].numpy() for one in inputs]
 
 
 def vectors(results):
