@@ -80,6 +80,7 @@ def test_the_recurrent_net_starts_from_a_run_on_another_corpus(tmp_path, run):
         ("ab", {"analyses.tasks.systems": ["rnm"]}, "Did you mean 'rnn'"),
         ("ab", {"analyses.tasks.metric": "rmse"}, "does not suit"),
         ("ab", {"analyses.attribution.system": "speech"}, "is no network"),
+        ("ab", {"fusion.rnn.encoders": ["mfc", "aus"]}, "Did you mean 'mfcc'"),
         ("ab", {"fusion.rnn.pretrained": "nowhere"}, "folder of a finished run"),
     ],
 )
@@ -87,4 +88,4 @@ def test_mistakes_are_refused_before_extraction(tasks, overrides, message, tmp_p
     data = paradigm(tmp_path / "data", 12, tasks=tasks)
     with pytest.raises(trimodal.UserError, match=message):
         trimodal.run(data, "etd", overrides=SMALLER | overrides)
-    assert not list(empty_cache.rglob("*.safetensors"))
+    assert not list(empty_cache.rglob("*.entry"))

@@ -64,6 +64,6 @@ def test_the_interview_recipes_find_the_signal_only_where_it_is(recipe, builder,
     else:
         assert min(value(result, "auc", system) for system in ("face", "speech", "text", result.primary)) > 0.9
         assert on_the_score(result, "rmse") < 0.7
-    assert (result.tables["label_permutation"]["p_value"].item() > 0.05) == shuffled
+    assert (result.tables["label_permutation"]["p_value"].item() > 0.01) == shuffled
     assert said.index("Cost") < said.index("What the face adds") < said.index("Scores")
     assert result.tables["published"]["this_run"].notna().all()

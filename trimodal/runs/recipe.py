@@ -151,20 +151,20 @@ class Recipe:
             tables[group] = {
                 name: tables[group].get(name, {}) | one.model_dump(mode="json") for name, one in components.items()
             }
-        tables["transcriber"] = tables["media"]["text"].pop("transcriber")
-        del tables["media"]["text"]["speech"]
+        tables["transcriber"] = tables["media"]["text"].pop("transcriber", None)
+        tables["media"]["text"].pop("speech", None)
         return tables
 
     def _check_names(self) -> None:
         primary = self.settings.primary
         if self.rules and primary not in self.rules:
             raise UserError(f"primary: the recipe has no rule '{primary}'. {suggest(primary, self.rules)}")
-        for head in self.heads:
-            for encoder in self.encoders_of(head):
-                if encoder not in self.encoders:
-                    raise UserError(
-                        f"heads.{head}.encoders: the recipe has no '{encoder}'. {suggest(encoder, self.encoders)}"
-                    )
+        listed = {f"heads.{head}": self.encoders_of(head) for head in self.heads}
+        for name, rule in self.rules.items():
+            listed[f"fusion.{name}"] = [channel.rpartition("@")[2] for channel in getattr(rule, "encoders", ())]
+        for place, encoders in listed.items():
+            for encoder in (encoder for encoder in encoders if encoder not in self.encoders):
+                raise UserError(f"{place}.encoders: the recipe has no '{encoder}'. {suggest(encoder, self.encoders)}")
 
 
 def _inherited(group: str, tables: Tables, name: str, heirs: tuple[str, ...] = ()) -> dict[str, Any]:
