@@ -120,8 +120,10 @@ _READY = """
 import sys, numpy as np, trimodal
 people, rng = int(sys.argv[1]), np.random.default_rng(0)
 labels = np.arange(people) % 3 == 0
-features = {name: rng.standard_normal((people, 256), np.float32) + 0.05 * labels[:, None] for name in ("face", "speech", "text")}
-trimodal.run(trimodal.Corpus.from_arrays(features, labels), "handcrafted", sys.argv[2], overrides={"evidence.permutations": 99})
+shift = np.float32(0.05) * labels[:, None]
+features = {name: rng.standard_normal((people, 256), np.float32) + shift for name in ("face", "speech", "text")}
+corpus = trimodal.Corpus.from_arrays(features, labels)
+trimodal.run(corpus, "handcrafted", sys.argv[2], overrides={"evidence.permutations": 99})
 """
 
 

@@ -8,6 +8,7 @@ from trimodal.corpora.corpus import Corpus
 from trimodal.extraction.extract import Extraction, extract_blocks
 from trimodal.parallel import Pool
 from trimodal.runs.announce import announce_channels, announce_data
+from trimodal.runs.further import check_transcriber
 from trimodal.runs.recipe import Recipe
 from trimodal.runs.study import channels_for, open_corpus
 from trimodal.terminal import console
@@ -28,6 +29,8 @@ def extract(
     channels = channels_for(corpus, settings)
     announce_data(corpus, settings)
     announce_channels(channels)
+    if not cluster:
+        check_transcriber(channels)
     with Pool(workers, cluster, device) as pool:
         extraction = extract_blocks(corpus, channels, pool, settings.settings.extraction)
     for name, block in extraction.blocks.items():
