@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
+import trimodal
 from tests.eeg.signals import SITES, by_name, encode, noise, tone, write_edf, write_fif, write_mat
 from trimodal.errors import UnusableError
 from trimodal.media.base import Request
@@ -28,7 +29,7 @@ def refused(source, reason):
     [
         ("test.edf", 136),
         ("test.vhdr", 26),
-        ("test.bdf", "too short: its 1 s hold no window of 4 s"),
+        ("test.bdf", 30),
         ("test_egi.raw", "too short: 0.31 s"),
         ("test.eeg", "give the .vhdr file"),
         ("test.vmrk", "give the .vhdr file"),
@@ -45,9 +46,38 @@ def test_each_real_format_encodes_or_is_refused_with_the_reason(shared, name, ou
         assert np.isfinite(values).mean() > 0.9
 
 
-def test_a_short_recording_encodes_with_short_windows(shared):
-    source = Source("eeg", shared / "data" / "eeg-formats" / "test.bdf")
-    assert encode(source, window_seconds=1, channels="all").values.shape == (1, 640)
+@pytest.mark.parametrize("kind", ["bandpower", "covariance", "asymmetry"])
+def test_a_recording_shorter_than_a_window_is_one_segment(tmp_path, kind):
+    source = write_fif(tmp_path / "a.fif", noise(seconds=2.4))
+    features = encode(source, kind)
+    assert features.times.tolist() == [[0, 2]] and np.isfinite(features.values).all()
+    np.testing.assert_array_equal(features.values, encode(source, kind, window_seconds=2).values)
+
+
+def test_a_short_recording_has_the_band_powers_of_a_long_one(tmp_path):
+    short, long = (
+        by_name(
+            encode(write_fif(tmp_path / "a.fif", noise(1, seconds) + tone(10, 50, seconds), ["Cz"]), "eeg_statistics")
+        )
+        for seconds in (1, 10)
+    )
+    assert short["Cz.alpha"] == pytest.approx(long["Cz.alpha"], rel=0.15)
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e6])
+def test_volts_for_microvolts_are_put_right_and_reported(tmp_path, caplog, scale):
+    clean = encode(write_fif(tmp_path / "a.fif", noise())).values
+    np.testing.assert_allclose(encode(write_fif(tmp_path / "b.fif", scale * noise())).values, clean, atol=1e-3)
+    assert f"multiplied by {1 / scale:g}" in caplog.text
+    (tmp_path / "manifest.csv").write_text("participant,eeg\n1,a.fif\n2,b.fif\n")
+    found = trimodal.inspect_corpus(trimodal.load(tmp_path))
+    (problem,) = found.problems
+    assert (found.modalities, problem.participant, problem.excludes) == ({"eeg": 2}, "2", False)
+    assert "units are implausible" in problem.reason
+
+
+def test_a_recording_that_is_large_throughout_has_no_loose_channels(tmp_path):
+    assert np.isfinite(encode(write_fif(tmp_path / "a.fif", 50 * noise())).values).all()
 
 
 def test_only_scalp_channels_are_read(shared):
@@ -73,7 +103,9 @@ def test_upper_case_names_archives_millivolts_and_a_faster_ecg_change_nothing(tm
     np.testing.assert_array_equal(encode(other).values, clean)
     np.testing.assert_array_equal(encode(Source("eeg", tmp_path / "all.zip", "sub/B.EDF")).values, clean)
     mislabelled = write_edf(tmp_path / "c.edf", signal, unit="mV")
-    refused(mislabelled, r"units are implausible.*media.eeg.gain=0.001")
+    np.testing.assert_allclose(encode(mislabelled).values, clean, atol=1e-3)
+    with pytest.raises(UnusableError, match=r"units are implausible.*media.eeg.gain=0.001"):
+        encode(mislabelled, media={"gain": 1})
     np.testing.assert_allclose(encode(mislabelled, media={"gain": 0.001}).values, clean, atol=1e-3)
 
 
@@ -125,7 +157,7 @@ def test_bad_signals_are_refused(tmp_path):
     refused(write_fif(path, np.full((19, 5000), 7.0)), "flat")
     refused(write_fif(path, noise(2), ["ECG", "EOG"]), "no scalp EEG channel")
     refused(write_fif(path, noise(rate=10), rate=10), "sampling rate, 10 Hz")
-    refused(write_fif(path, noise() * 1e-6), r"implausible.*gain=1e\+06")
+    refused(write_fif(path, noise() * 300), r"implausible.*gain=0.001")
     holed = noise()
     holed[2, 600] = np.nan
     refused(write_fif(path, holed), "NaN or infinite samples in F3")

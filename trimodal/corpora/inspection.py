@@ -16,6 +16,7 @@ from trimodal.corpora.labels import resolve_target
 from trimodal.errors import UnusableError, UserError
 from trimodal.learning.target import Target, TargetSettings
 from trimodal.media.base import PRODUCERS, Producer
+from trimodal.media.eeg.producer import EegProducer
 from trimodal.records import Source
 from trimodal.splits.split import some
 from trimodal.terminal import progress
@@ -99,10 +100,14 @@ def _probed(
     """The seconds, where known, of each usable source, and what is wrong with the others."""
     names = {at: "ready" if source.kind == "features" else at[1] for at, source in sources.items()}
     producers = {name: given.get(name) or PRODUCERS.build(name, {}) for name in set(names.values())}
+    remarks: dict[Slot, str] = {}
 
     def probe(at: Slot) -> float | str | None:
         try:
-            return producers[names[at]].probe(sources[at])
+            if isinstance(producer := producers[names[at]], EegProducer):
+                length, remarks[at] = producer.examine(sources[at])
+                return length
+            return producer.probe(sources[at])
         except UnusableError as error:
             return str(error)
         except (UserError, ImportError):
@@ -122,6 +127,8 @@ def _probed(
             problems.append(Problem(item.participant, sources[at].place or item.place, result, at[1], item.session))
         else:
             seconds[at] = result
+        if remark := remarks.get(at):
+            problems.append(Problem(item.participant, sources[at].place, remark, at[1], item.session, excludes=False))
     return seconds, problems
 
 

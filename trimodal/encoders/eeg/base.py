@@ -55,7 +55,9 @@ class _WindowSink(Sink):
         self._encode(self._windower.push(chunk))
 
     def finish(self) -> Features:
-        self._encode(self._windower.flush() if self._windower else ())
+        if self._windower:
+            self._encode(self._windower.flush())
+            self._encode(() if self._rows else self._windower.shortened())
         if not self._rows:
             window = self._encoder.window_seconds
             raise UnusableError(f"it is too short: its {self._seconds:.3g} s hold no window of {window:g} s")

@@ -90,7 +90,7 @@ class Labram(_Foundation):
     def encode(self, windows: Windows) -> np.ndarray:
         from trimodal.encoders.eeg.checkpoints import LABRAM_SITES, load_labram
 
-        network = load_labram(fetch(ModelRef(self.model)), torch_device(), self.window_seconds)
+        network = load_labram(fetch(ModelRef(self.model)), torch_device(), windows.samples.shape[2] // _RATE)
         # It has separate positions for T3 and T7, and so on. Every file gets the older names, as TRI-DEP gives them.
         names = np.array([OLD_NAMES.get(name, name).upper() for name in windows.names])
         known = np.array([name in LABRAM_SITES for name in names])

@@ -35,8 +35,9 @@ class _Banded(EegEncoder):
         frequencies, spectra = tapered_spectra(windows.samples, self.rate, round(_SEGMENT_SECONDS * self.rate))
         spectra *= np.float32(np.sqrt(frequencies[1]))
         for position, (low, high) in enumerate(self.bands.values()):
-            if high <= windows.native_rate / 2:
-                inside = np.ascontiguousarray(spectra[..., slice(*np.searchsorted(frequencies, (low, high)))])
+            first, last = np.searchsorted(frequencies, (low, high))
+            if high <= windows.native_rate / 2 and first < last:
+                inside = np.ascontiguousarray(spectra[..., first:last])
                 yield position, inside.view(np.float32).reshape(*windows.usable.shape, -1)
 
     def power(self, windows: Windows) -> np.ndarray:

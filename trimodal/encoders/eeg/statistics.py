@@ -37,6 +37,8 @@ class Statistics(EegEncoder):
 
     def _spectral(self, signals: np.ndarray) -> list[np.ndarray]:
         frequencies, density = power_density(signals, self.rate, _BAND_SEGMENT)
+        # These are sums over bins, and a recording shorter than a window can have fewer, wider ones.
+        density *= min(_BAND_SEGMENT, round(self.window_seconds * self.rate)) / min(_BAND_SEGMENT, signals.shape[1])
         bands = [density[:, (frequencies >= low) & (frequencies <= high)].sum(axis=1) for low, high in _BANDS.values()]
         _, density = power_density(signals, self.rate, _ENTROPY_SEGMENT)
         return [*bands, _entropy(density / density.sum(axis=1, keepdims=True))]

@@ -17,6 +17,7 @@ _DEAD_BELOW_TYPICAL = 0.02
 _DEAD_BELOW_MICROVOLTS = 0.1
 _LOOSE_ABOVE_TYPICAL = 15
 _LOOSE_ABOVE_MICROVOLTS = 250
+_LOOSE_ABOVE_RECORDING = 3
 _SPIKE_ABOVE_TYPICAL = 15
 _SPIKE_ABOVE_MICROVOLTS = 150
 
@@ -37,7 +38,7 @@ class Preprocessing(Settings):
     reference: Reference = "auto"
     """`average` of the channels taken, or as `recorded`. `auto` averages the 10-20 sites, from 8 channels up."""
     window_seconds: float = Field(4, ge=1, le=120)
-    """The length of a segment. Segments do not overlap."""
+    """The length of a segment. Segments do not overlap; a shorter recording is one segment."""
     max_windows: PositiveInt | None = None
     """Use only this many windows from the start."""
     reject_artefacts: bool = True
@@ -87,8 +88,8 @@ class Windower:
         self._averaged = reference_rows(settings.reference, names)
         self._recorded = np.array([name != first.reference for name in names])
         self._filter = Filter(first.rate, settings.rate, settings.band, settings.notch, settings.filter)
-        self._size = round(settings.window_seconds * settings.rate)
-        self._native_size = self._size * first.rate / settings.rate
+        self._loose_microvolts = max(_LOOSE_ABOVE_MICROVOLTS, _LOOSE_ABOVE_RECORDING * first.amplitude)
+        self._set_length(settings.window_seconds)
         self._allowed = settings.max_windows or np.inf
         self._begin_span(first)
 
@@ -108,6 +109,16 @@ class Windower:
         count = int((self._held_until - self._span_start + 0.5) / self._native_size) - self._done
         if self._allowed and count > 0:
             yield self._cut(count)
+
+    def shortened(self) -> Iterator[Windows]:
+        """For a recording that held no window: its last span's whole seconds, as one."""
+        if seconds := int((self._held_until - self._span_start + 0.5) / self._rate):
+            self._set_length(seconds)
+            yield self._cut(1)
+
+    def _set_length(self, seconds: float) -> None:
+        self._size = round(seconds * self._settings.rate)
+        self._native_size = self._size * self._rate / self._settings.rate
 
     def _begin_span(self, chunk: EegChunk) -> None:
         self._span_start = self._held_from = self._held_until = chunk.first
@@ -137,7 +148,7 @@ class Windower:
 
     def _stuck(self, raw: np.ndarray, count: int) -> np.ndarray:
         """Windows x channels: whether the raw signal stands still for about a second, as when dead or saturated."""
-        pieces = round(self._settings.window_seconds)
+        pieces = round(self._size / self._settings.rate)
         starts = np.linspace(0, raw.shape[1], count * pieces, endpoint=False).astype(int)
         still = np.maximum.reduceat(raw, starts, axis=1) == np.minimum.reduceat(raw, starts, axis=1)
         return still.reshape(len(raw), count, pieces).any(axis=2).T
@@ -150,7 +161,7 @@ class Windower:
         live &= amplitude > _DEAD_BELOW_TYPICAL * typical
         loose = amplitude > _LOOSE_ABOVE_TYPICAL * typical
         if self._calibrated:
-            loose |= amplitude > _LOOSE_ABOVE_MICROVOLTS
+            loose |= amplitude > self._loose_microvolts
         peak = np.maximum(samples.max(axis=2), -samples.min(axis=2))
         spiky = peak > (_SPIKE_ABOVE_MICROVOLTS if self._calibrated else _SPIKE_ABOVE_TYPICAL * typical)
         usable = live & ~loose if self._settings.reject_artefacts else live

@@ -21,3 +21,5 @@ class EegChunk:
     """Whether the samples are microvolts, and not counts of an unknown size."""
     reference: str | None = None
     """The channel that the others were recorded against: all zeros, yet not dead."""
+    amplitude: float = 0.0
+    """The whole recording's typical RMS between 2 and 40 Hz, in microvolts. 0 if that is unknown."""

@@ -1,5 +1,6 @@
 """Scalp channels of any EEG recording, checked and in microvolts."""
 
+import logging
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,32 +24,41 @@ _LOWEST_RATE = 40
 _MOST_VALUES_A_SECOND = 1_500_000
 _EXCERPTS = 12
 _PLAUSIBLE_MICROVOLTS = (0.2, 1000.0)
-_TYPICAL_MICROVOLTS = 15
+_ONLY_A_WRONG_UNIT_BEYOND = (0.05, 3000.0)
 
 
 class EegProducer(Producer):
     """Reads whatever MNE reads, and MODMA's two formats. Each encoder filters and references for itself."""
 
-    gain: PositiveFloat | Literal["unknown"] = 1.0
-    """Multiplies the signal into microvolts, where files state a wrong unit or none. `unknown` takes any amplitude."""
+    gain: PositiveFloat | Literal["auto", "unknown"] = "auto"
+    """Multiplies the signal into microvolts, where files state a wrong unit or none. `auto` keeps to the file's unit
+    unless no EEG could have that amplitude. `unknown` takes any amplitude."""
     rename: dict[str, str] = {}
     """Sites for channels whose labels name none, such as `{A1 = "Cz"}`. An empty name drops the channel."""
 
     def stream(self, source: Source, request: Request) -> Iterator[EegChunk]:
         with open_recording(source, self.rename) as recording:
-            yield from request.damaged("eeg", self._scalp(recording, source.spans).chunks())
+            scalp = self._scalp(recording, source.spans)
+            if scalp.remark and not request.damage:
+                logging.getLogger(__name__).warning("Warning: %s: %s.", source.place, scalp.remark)
+            yield from request.damaged("eeg", scalp.chunks())
 
     def probe(self, source: Source) -> float | None:
+        return self.examine(source)[0]
+
+    def examine(self, source: Source) -> tuple[float, str]:
+        """The seconds, and what had to be put right, if anything."""
         with open_recording(source, self.rename) as recording:
             scalp = self._scalp(recording, source.spans)
             deque(islice(scalp.chunks(), _PROBED_CHUNKS), maxlen=0)  # reading finds NaN
-            return scalp.seconds
+            return scalp.seconds, scalp.remark
 
     def _scalp(self, recording: Recording, spans: Spans | None) -> "_Scalp":
         _check_size(recording)
-        gain = None if self.gain == "unknown" or (self.gain == 1 and not recording.calibrated) else self.gain
+        stated = 1.0 if recording.calibrated else None
+        gain = None if self.gain == "unknown" else stated if self.gain == "auto" else self.gain
         scalp = _Scalp(recording, _sample_ranges(recording, spans), gain)
-        scalp.check_signal()
+        scalp.check_signal(mend_unit=self.gain == "auto")
         return scalp
 
 
@@ -59,6 +69,8 @@ class _Scalp:
     gain: float | None
     reference: str | None = None
     """HydroCel nets record against Cz, and store it as zeros."""
+    amplitude: float = 0.0
+    remark: str = ""
 
     @property
     def seconds(self) -> float:
@@ -75,9 +87,9 @@ class _Scalp:
             raise UnusableError(f"it holds NaN or infinite samples in {', '.join(broken[:5])}")
         return samples if self.gain in (None, 1) else samples * self.gain
 
-    def check_signal(self) -> None:
+    def check_signal(self, mend_unit: bool) -> None:
         """Look at seconds spread over the recording for a flat signal, a wrong unit and a stored reference."""
-        rate, size = self.recording.rate, int(self.recording.rate)
+        size = int(self.recording.rate)
         starts = np.concatenate([np.arange(start, stop - size + 1, size) for start, stop in self.ranges])
         if not len(starts):
             raise UnusableError(f"it is too short: {self.seconds:.2g} s, where EEG needs {_SHORTEST_SECONDS} s on end")
@@ -87,9 +99,25 @@ class _Scalp:
         if not live.any():
             raise UnusableError("it is flat: every scalp channel is constant")
         if self.gain is not None:
-            _check_amplitude(_amplitude(excerpts[live], rate), self.gain)
+            self._check_unit(excerpts[live], self.gain, mend_unit)
         flat = np.array(self.recording.names)[~live.any(axis=0)]
         self.reference = "Cz" if self.recording.hydrocel and "Cz" in flat else None
+
+    def _check_unit(self, excerpts: np.ndarray, gain: float, mend: bool) -> None:
+        found, (low, high) = _amplitude(excerpts, self.recording.rate), _PLAUSIBLE_MICROVOLTS
+        if found <= 1e-9 * np.abs(excerpts).max():
+            raise UnusableError("it is flat: it holds no signal between 2 and 40 Hz")
+        if low <= found <= high:
+            self.amplitude = found
+            return
+        factor = 1000.0 ** -np.floor(np.log10(found / low) / 3)
+        fault = f"its units are implausible: the typical amplitude is {found:.2g} µV, where EEG has {low:g} to {high:g}"
+        if not mend or _ONLY_A_WRONG_UNIT_BEYOND[0] < found < _ONLY_A_WRONG_UNIT_BEYOND[1]:
+            raise UnusableError(
+                f"{fault}. If the files state the wrong unit, use --set media.eeg.gain={gain * factor:g}"
+            )
+        self.gain, self.amplitude = factor, found * factor
+        self.remark = f"{fault}. It is multiplied by {factor:g}; media.eeg.gain sets another factor"
 
     def chunks(self) -> Iterator[EegChunk]:
         names, rate = self.recording.names, self.recording.rate
@@ -97,7 +125,7 @@ class _Scalp:
         for start, stop in self.ranges:
             for first in range(start, stop, step):
                 samples = self.read(first, min(first + step, stop))
-                yield EegChunk(samples, rate, first, names, self.gain is not None, self.reference)
+                yield EegChunk(samples, rate, first, names, self.gain is not None, self.reference, self.amplitude)
 
 
 def _check_size(recording: Recording) -> None:
@@ -134,15 +162,3 @@ def _amplitude(excerpts: np.ndarray, rate: float) -> float:
     frequencies = np.fft.rfftfreq(size, 1 / rate)
     power = (np.abs(spectrum[:, (frequencies >= 2) & (frequencies <= 40)]) ** 2).sum(axis=1)
     return float(np.median(np.sqrt(2 * power / (size * taper @ taper))))
-
-
-def _check_amplitude(microvolts: float, gain: float) -> None:
-    low, high = _PLAUSIBLE_MICROVOLTS
-    if microvolts < 1e-9:
-        raise UnusableError("it is flat: it holds no signal between 2 and 40 Hz")
-    if not low <= microvolts <= high:
-        mend = gain * 1000.0 ** round(np.log10(_TYPICAL_MICROVOLTS / microvolts) / 3)
-        raise UnusableError(
-            f"its units are implausible: the typical amplitude is {microvolts:.2g} µV, where EEG has {low:g} to "
-            f"{high:g}. If the files state the wrong unit, use --set media.eeg.gain={mend:g}"
-        )
