@@ -103,9 +103,16 @@ def test_one_of_several_faces_is_taken(table, clean, tmp_path, follow, own):
         (lambda rows: rows[CLOCK].assign(AU12_r=0.0), "constant"),
         (lambda rows: rows[CLOCK].assign(AU12_r=np.nan), "NaN"),
         (lambda rows: rows[CLOCK], "no action units"),
-        (lambda rows: rows[:5], "tracked for only 0.1"),
+        (lambda rows: rows[:2], "tracked for only 0.0"),
+        (lambda rows: rows.assign(success=(rows.index < 5) * 1), "tracked for only 0.1"),
     ],
 )
 def test_a_useless_table_gives_the_true_reason(table, tmp_path, change, reason):
     with pytest.raises(UnusableError, match=reason):
         encode(Behaviour(), produce(saved(change(table), tmp_path)))
+
+
+def test_a_table_briefer_than_half_a_second_is_described(table, tmp_path):
+    features = encode(Behaviour(), produce(saved(table[:10], tmp_path)))
+    level = features.pooled()[features.names.index("AU12_level")]
+    assert level == pytest.approx(table["AU12_r"][:10].mean(), abs=0.01)

@@ -14,7 +14,8 @@ from trimodal.media.face.track import Track, frame_seconds
 from trimodal.records import Features, Missing
 
 SHORTEST = 0.5
-"""Seconds of tracked face below which a window, or an item, is not described."""
+"""Seconds of tracked face below which a window is not described, unless the item is brief and mostly tracked."""
+_FEWEST_FRAMES = 3
 _ROUNDING = 1e-5
 
 
@@ -66,14 +67,14 @@ class WindowSink(Sink):
             self._held.append(chunk[start:stop])
 
     def finish(self) -> Features | Missing:
-        self._close_window()
-        if self._tracked < SHORTEST:
+        self._close_window(last=True)
+        if not self._rows and self._tracked < SHORTEST:
             raise UnusableError(f"a face was tracked for only {self._tracked:.2f} s; at least {SHORTEST} s are needed")
         if not self._rows:
             raise UnusableError("the face is never tracked for long enough at a stretch, or in too few frames")
         return self.conclude(np.array(self._rows), np.array(self._times), self._seen / self._seconds)
 
-    def _close_window(self) -> None:
+    def _close_window(self, last: bool = False) -> None:
         if not self._held:
             return
         window, self._held = Track.join(self._held), []
@@ -86,7 +87,8 @@ class WindowSink(Sink):
         if not window.success.any():
             return
         row = self.describe(window, seconds)
-        if row is not None and seconds.sum() >= SHORTEST:
+        brief = last and not self._rows and 2 * seconds.sum() > self._seconds and window.success.sum() >= _FEWEST_FRAMES
+        if row is not None and (brief or seconds.sum() >= SHORTEST):
             edge = self._origin + (self._index + 1) * self._length
             self._rows.append(row)
             self._times.append((window.times[0], min(window.times[-1] + every[-1], edge)))

@@ -20,6 +20,8 @@ _NOISE_FRAME = 1024
 _NOISE_FRAMES_SAMPLED = 64
 _SPEECH_BAND = slice(100 * _NOISE_FRAME // RATE, 4000 * _NOISE_FRAME // RATE)
 _USELESS_SNR, _CLEAN_SNR = -3, 27
+_LEAST_CLARITY = 0.15
+"""Above the default floor of quality. A whisper or a steady sound measures as noise, and is no reason to exclude."""
 
 
 def runs(mask: np.ndarray) -> np.ndarray:
@@ -49,7 +51,8 @@ class Activity:
         top = np.percentile(levels[raised if raised.sum() >= _FEWEST_FRAMES else live], 95)
         levels, floor = levels - top, floor - top
         active = live & (levels > np.clip(floor + 6, -35, -6))
-        clarity = np.interp(_signal_to_noise(tape, levels, live, active), [_USELESS_SNR, _CLEAN_SNR], [0, 1])
+        decibels = _signal_to_noise(tape, levels, live, active)
+        clarity = np.interp(decibels, [_USELESS_SNR, _CLEAN_SNR], [_LEAST_CLARITY, 1])
         clipped = min(tape.clipped / (active.sum() * HOP), 1)
         return cls(levels, active, float(clarity * (1 - _lost_share(levels, live, active)) ** 2 / (1 + 5 * clipped)))
 
