@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -48,9 +51,37 @@ def test_mistakes_stop_it_before_anything_is_lost(tmp_path):
     assert (tmp_path / "a.csv").read_text() == "mine"
 
 
-def test_processes_write_what_threads_do(talking, tmp_path, monkeypatch):
+_CRASHING = """
+import os
+from functools import partial
+import trimodal.runs.tracking as tracking
+from trimodal.cli.main import main
+
+def track_or_crash(job, **settings):
+    from trimodal.runs.tracking import _track
+
+    if job.video.stem == "fatal":
+        settings["staging"].mkdir(parents=True, exist_ok=True)
+        (settings["staging"] / "half.csv").touch()
+        os.kill(os.getpid(), 9)
+    return _track(job, **settings)
+
+tracking.partial = lambda call, *given, **named: partial(track_or_crash if named else call, *given, **named)
+main()
+"""
+
+
+def test_a_crash_costs_one_video_and_leaves_no_scraps(talking, tmp_path):
+    videos = [write_video(tmp_path / f"{name}.avi", talking[:count]) for name, count in (("a", 4), ("fatal", 6))]
+    command = [sys.executable, "-c", _CRASHING, "track", *videos, "--out", tmp_path / "out"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 2 and "fatal.avi: decoding it crashed" in done.stderr and "Traceback" not in done.stderr
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["a.csv"]
+
+
+def test_the_command_writes_what_the_function_does(talking, tmp_path, cli):
     videos = [write_video(tmp_path / f"{start}.avi", talking[start : start + 4]) for start in (0, 9)]
-    threaded = [done.table.read_bytes() for done in track_videos(videos, tmp_path / "out")]
-    monkeypatch.setattr("trimodal.runs.tracking._WORTH_PROCESSES", 0)
-    assert [done.table.read_bytes() for done in track_videos(videos, tmp_path / "other")] == threaded
-    assert threaded[0] != threaded[1]
+    tables = [done.table.read_bytes() for done in track_videos(videos, tmp_path / "out")]
+    cli("track", *videos, "--out", tmp_path / "other")
+    assert [path.read_bytes() for path in sorted((tmp_path / "other").iterdir())] == tables
+    assert tables[0] != tables[1]

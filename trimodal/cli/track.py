@@ -1,5 +1,6 @@
 """`trimodal track`."""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -23,6 +24,7 @@ def track(
     """Track the face in videos, and write a CSV of landmarks, blendshapes, head pose and gaze for each."""
     from trimodal.runs.tracking import track_videos
 
+    gc.freeze()  # collections in the workers, and the one at exit, then pass over all that has been imported
     results = track_videos(videos, out, workers, overlay, follow, tracker)
     for result in results:
         if not result.problem:

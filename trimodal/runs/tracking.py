@@ -1,9 +1,15 @@
 """Tracking videos into CSV files."""
 
+import multiprocessing
+import os
+import secrets
+import shutil
+import sys
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from concurrent.futures import BrokenExecutor, as_completed
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from os.path import commonpath
@@ -20,12 +26,11 @@ from trimodal.parallel import Crash, Pool
 from trimodal.records import Source
 from trimodal.store.models import fetch
 from trimodal.terminal import progress
-from trimodal.watchdog import watching
+from trimodal.watchdog import follow_parent, watching
 
 _OVERLAY = "_overlay.mp4"
 _STALL_SECONDS = 300
-_WORTH_PROCESSES = 2**25
-"""Bytes of video. Processes survive a crash and use any number of cores, but take as long to start as a few clips."""
+_START_NATIVE_THREADS = ("av", "cv2", "openvino", "pyarrow", "torch")
 
 
 @dataclass(frozen=True)
@@ -52,18 +57,19 @@ def track_videos(
 ) -> list[Tracked]:
     """Write a CSV into `out` for each video, or each video under a folder. One bad video does not stop the rest."""
     settings = FaceProducer.parse({"follow": follow, "tracker": tracker}, "")
-    jobs = _plan(list(dict.fromkeys(_videos(videos))), Path(out).absolute())
+    jobs = _plan(list(dict.fromkeys(_videos(videos))), folder := Path(out).absolute())
+    staging = folder / f".{secrets.token_hex(6)}.partial"
     fetch(FACE_MODEL)
-    sizes = {job: job.video.stat().st_size for job in jobs}
-    queue = sorted(jobs, key=lambda job: -sizes[job])
-    with Pool(workers) as pool:
-        track = partial(_track, settings=settings, overlay=overlay)
-        finished: Iterator[tuple[int, Tracked | Crash]]
-        if sum(sizes.values()) < _WORTH_PROCESSES:
-            finished = _on_threads(track, queue, pool.workers)
-        else:
-            finished = pool.map_surviving(partial(_watched, track), queue)
-        results = {queue[at]: result for at, result in progress(finished, len(queue), "Tracking")}
+    queue = sorted(jobs, key=lambda job: -job.video.stat().st_size)
+    track = partial(_watched, partial(_track, settings=settings, overlay=overlay, staging=staging))
+    results: dict[Tracked, Tracked | Crash] = {}
+    with ExitStack() as stack:
+        stack.callback(shutil.rmtree, staging, ignore_errors=True)
+        pool = stack.enter_context(Pool(workers))
+        if _can_fork():
+            results |= _on_forks(track, queue, pool.workers)
+        left = [job for job in queue if job not in results]
+        results |= {left[at]: result for at, result in progress(pool.map_surviving(track, left), len(left), "Tracking")}
     crashed = "decoding it crashed, or made no progress"
     return [
         Tracked(job.video, job.table, problem=crashed) if isinstance(result := results[job], Crash) else result
@@ -105,13 +111,35 @@ def _clash(tables: Sequence[Path]) -> Path | None:
     return next((table for table in tables if counts[str(table).casefold()] > 1), None)
 
 
-def _on_threads(track: _Work, jobs: Sequence[Tracked], cores: int) -> Iterator[tuple[int, Tracked]]:
-    def work(job: Tracked) -> Tracked:
-        with allowing(Allowance(max(1, cores // len(jobs)))):
-            return track(job)
+def _can_fork() -> bool:
+    """A fork is safe only in a process that has a single thread, as the command's has."""
+    return sys.platform == "linux" and threading.active_count() == 1 and not sys.modules.keys() & _START_NATIVE_THREADS
 
-    with ThreadPoolExecutor(cores) as threads:
-        yield from enumerate((map if 1 in (cores, len(jobs)) else threads.map)(work, jobs))
+
+def _on_forks(track: _Work, jobs: Sequence[Tracked], cores: int) -> dict[Tracked, Tracked]:
+    """The results up to the first crash. Forks start at once, where new processes take as long as a short clip."""
+    import loky
+
+    executor = loky.ProcessPoolExecutor(
+        max(1, min(cores, len(jobs))),
+        context=multiprocessing.get_context("fork"),
+        initializer=follow_parent,
+        initargs=(os.getpid(),),
+    )
+    results = {}
+    try:
+        with suppress(BrokenExecutor):
+            futures = {executor.submit(_allowed, track, job, max(1, cores // len(jobs))): job for job in jobs}
+            for future in progress(as_completed(futures), len(jobs), "Tracking"):
+                results[futures[future]] = future.result()
+    finally:
+        executor.shutdown(kill_workers=True)
+    return results
+
+
+def _allowed(track: _Work, job: Tracked, threads: int) -> Tracked:
+    with allowing(Allowance(threads)):
+        return track(job)
 
 
 def _watched(track: _Work, job: Tracked) -> Tracked:
@@ -119,7 +147,16 @@ def _watched(track: _Work, job: Tracked) -> Tracked:
         return track(job)
 
 
-def _track(job: Tracked, settings: FaceProducer, overlay: bool) -> Tracked:
+@contextmanager
+def _staged(path: Path, staging: Path) -> Iterator[Path]:
+    """Like `replacing`, but what a killed process leaves lies in a folder that its parent removes."""
+    with replacing(path) as scratch:
+        staging.mkdir(exist_ok=True)
+        yield staging / scratch.name
+        shutil.move(staging / scratch.name, scratch)
+
+
+def _track(job: Tracked, settings: FaceProducer, overlay: bool, staging: Path) -> Tracked:
     from trimodal.media.face.tracking import track_frames
     from trimodal.media.face.video import read_frames
 
@@ -130,10 +167,10 @@ def _track(job: Tracked, settings: FaceProducer, overlay: bool) -> Tracked:
         return Tracked(job.video, job.table, problem=f"it cannot be read: {error.strerror}")
     try:
         with ExitStack() as stack:
-            file = stack.enter_context(stack.enter_context(replacing(job.table)).open("wb"))
+            file = stack.enter_context(stack.enter_context(_staged(job.table, staging)).open("wb"))
             watcher = None
             if overlay:
-                scratch = stack.enter_context(replacing(job.table.with_name(job.table.stem + _OVERLAY)))
+                scratch = stack.enter_context(_staged(job.table.with_name(job.table.stem + _OVERLAY), staging))
                 watcher = stack.enter_context(overlay_writer(scratch))
             file.write(CSV_HEADER)
             video = read_frames(Source("video", job.video))
