@@ -1,9 +1,11 @@
 import json
+import os
 
 import numpy as np
 import pytest
 
 import trimodal
+from tests.face.clips import write_video
 from tests.replicas.common import lines, npy, write
 from trimodal.corpora.duplicates import duplicate_recordings
 from trimodal.corpora.inspection import inspect_corpus
@@ -56,3 +58,32 @@ def test_conflicting_labels_are_a_problem_not_the_end_of_the_check(tmp_path):
     found = inspect_corpus(trimodal.load(tmp_path))
     assert (found.positives, found.modalities) == (None, {"text": 2})
     assert "conflicting label" in found.problems[0].reason
+
+
+@pytest.mark.parametrize(("rows", "groups"), [(1, 0), (60, 1)])
+def test_two_people_can_have_the_same_short_transcript(tmp_path, rows, groups):
+    transcript = lines([["start", "end", "text"], *([at, at + 1, "i am fine"] for at in range(rows))])
+    manifest = lines([["participant", "text"], ["a", "a.csv"], ["b", "b.csv"]])
+    write(tmp_path, {"a.csv": transcript, "b.csv": transcript, "manifest.csv": manifest})
+    assert len(duplicate_recordings(trimodal.load(tmp_path))) == groups
+
+
+def test_a_truncated_video_is_found_without_decoding_it(tmp_path):
+    frames = np.random.default_rng(0).integers(0, 255, (75, 32, 32, 3), np.uint8)
+    content = write_video(tmp_path / "whole.mkv", frames, codec="mpeg4").read_bytes()
+    manifest = lines([["participant", "face"], ["a", "whole.mkv"], ["b", "cut.mkv"]])
+    write(tmp_path, {"cut.mkv": content[: len(content) // 2], "manifest.csv": manifest})
+    (problem,) = inspect_corpus(trimodal.load(tmp_path)).problems
+    assert problem.participant == "b" and "truncated" in problem.reason
+
+
+def test_what_stands_in_a_released_recordings_place_is_named(tmp_path):
+    write(tmp_path, {f"{at}/{at}_acoustic.npy": npy(np.ones((3, 4))) for at in range(3)})
+    (tmp_path / "0/0_visual.npy").mkdir()
+    os.mkfifo(tmp_path / "1/1_visual.npy")
+    (tmp_path / "2/2_visual.npy").symlink_to("nowhere")
+    assert [(one.participant, one.reason) for one in trimodal.load(tmp_path).problems if one.excludes] == [
+        ("0", "it is a folder, not a file"),
+        ("1", "it is not a regular file"),
+        ("2", "it is a broken link"),
+    ]

@@ -14,6 +14,7 @@ from trimodal.records import Source, Spans
 Filed = tuple[Item, Source]
 
 _GLIMPSE_BYTES = 2**12
+_SHORT_TRANSCRIPT_BYTES = 2**9
 
 
 def duplicate_recordings(corpus: Corpus) -> list[list[Filed]]:
@@ -21,11 +22,11 @@ def duplicate_recordings(corpus: Corpus) -> list[list[Filed]]:
     alike: dict[Any, dict[Any, Filed]] = defaultdict(dict)
     for item in corpus.items:
         for slot, source in item.sources.items():
-            # People can say the same, so plain text does not count.
+            # People can say the same, so plain text and a few timed lines do not count.
             if "." not in slot and source.kind != "text" and source.path and opens_quickly(source):
                 with suppress(OSError, UnusableError), open_source(source) as stream:
                     glimpse = hash(stream.read(_GLIMPSE_BYTES)), stream.seek(0, 2)
-                    if glimpse[1]:
+                    if glimpse[1] > (_SHORT_TRANSCRIPT_BYTES if source.kind == "transcript" else 0):
                         alike[glimpse][item, source.place] = item, source
     same: dict[str, list[Filed]] = defaultdict(list)
     for group in alike.values():

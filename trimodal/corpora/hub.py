@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 from io import BytesIO
@@ -132,7 +133,7 @@ def _cell(column: str, value: Any, person: str) -> str:
 def _stored(content: bytes, suffix: str, person: str) -> str:
     """On the recording's own shelf, so that forgetting the person removes it."""
     shelf = Shelf.of(xxhash.xxh3_128_hexdigest(content))
-    shelf.claim(person)
+    shelf.claim(unicodedata.normalize("NFC", person))
     if not (path := shelf.folder / f"recording{suffix}").is_file():
         write_atomically(path, content)
     return str(path)

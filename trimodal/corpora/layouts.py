@@ -46,7 +46,8 @@ def _read_download(tree: Tree, settings: CorpusSettings) -> Corpus:
             raise UserError(f"{tree.root}: it holds files of {' and '.join(found)}. Name the folder of one of them.")
         for name, read in found.items():
             corpus = read(tree, settings)
-            problems = [*tree.problems(), *corpus.problems]
+            people = {one.participant for one in corpus.items} | {one.participant for one in corpus.problems}
+            problems = [*tree.problems(people), *corpus.problems]
             if not any(item.sources for item in corpus.items):
                 first = f" First problem: {problems[0].path}: {problems[0].reason}." if problems else ""
                 raise UserError(

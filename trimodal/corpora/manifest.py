@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path, PurePath
 
@@ -58,11 +57,16 @@ def corpus_of_table(table: pd.DataFrame, root: Path, place: str) -> Corpus:
     cells = {name: table[name].tolist() for name in _STRUCTURE if name in table}
     times = {name: to_numbers(table[name], place).tolist() for name in ("start", "end") if name in table}
     reader, items = RowReader(root), []
+    named = {
+        _composed(person)
+        for person, session in zip(cells["participant"], cells.get("session", ()), strict=False)
+        if session
+    }
     for at, number in enumerate(table.index):
         row = {name: values[at] for name, values in cells.items()}
-        item = _item(row, f"{place}, row {number}", {name: values[at] for name, values in described.items()})
+        item = _item(row, f"{place}, row {number}", {name: values[at] for name, values in described.items()}, named)
         items.append(reader.with_sources(item, row, {name: values[at] for name, values in times.items()}))
-    items, repeats = _without_repeats(_with_sessions(items))
+    items, repeats = _without_repeats(items)
     oddities = list(_odd_columns(table, place))
     if not any(item.sources for item in items) and (faults := [*reader.problems, *oddities]):
         raise UserError(f"{faults[0].reason} No row of {place} has a usable recording.")
@@ -70,25 +74,21 @@ def corpus_of_table(table: pd.DataFrame, root: Path, place: str) -> Corpus:
     return Corpus(items, "manifest", root, problems=problems, notes=sorted(reader.notes))
 
 
-def _item(row: Mapping[str, str], place: str, columns: Mapping[str, object]) -> Item:
-    participant, session, task = (unicodedata.normalize("NFC", row.get(name, "")) for name in _STRUCTURE[:3])
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def _item(row: Mapping[str, str], place: str, columns: Mapping[str, object], with_sessions: set[str]) -> Item:
+    """A person with no named session has one, called 1."""
+    participant, session, task = (_composed(row.get(name, "")) for name in _STRUCTURE[:3])
     if not participant:
         raise UserError(f"{place}: `participant` is empty. Say whose row it is, or remove it.")
+    if not session and participant in with_sessions:
+        raise UserError(f"{place}: `session` is empty, but other rows of '{participant}' name theirs. Fill it in.")
     language = "" if is_blank(language := row.get("language", "")) else language
     if language and not re.fullmatch(r"[a-zA-Z]{2,3}([-_]\w+)*", language):
         raise UserError(f"{place}: language '{language}' is not an ISO code. Write for example en, de or zh.")
-    return Item(participant, {}, session, task, re.split("[-_]", language)[0].lower() or None, columns, place)
-
-
-def _with_sessions(items: list[Item]) -> list[Item]:
-    """A person with no named session has one, called 1."""
-    named = {item.participant for item in items if item.session}
-    for item in items:
-        if not item.session and item.participant in named:
-            raise UserError(
-                f"{item.place}: `session` is empty, but other rows of '{item.participant}' name theirs. Fill it in."
-            )
-    return [item if item.session else replace(item, session="1") for item in items]
+    return Item(participant, {}, session or "1", task, language[:3].rstrip("-_").lower() or None, columns, place)
 
 
 def _without_repeats(items: list[Item]) -> tuple[list[Item], list[Problem]]:
@@ -96,7 +96,7 @@ def _without_repeats(items: list[Item]) -> tuple[list[Item], list[Problem]]:
     first: dict[object, Item] = {}
     problems = []
     for item in items:
-        sources = [(slot, s.path, s.spans, s.inline) for slot, s in item.sources.items()]
+        sources = [(slot, str(s.path), s.spans, s.inline) for slot, s in item.sources.items()]
         key = (item.participant, item.session, item.task, *item.columns.values(), *sources)
         earlier = first.setdefault(key if any(source.path for source in item.sources.values()) else item, item)
         if earlier is not item:

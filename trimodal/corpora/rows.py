@@ -57,7 +57,7 @@ class RowReader:
             sources |= self._own_turns(item, sources.pop("speech"), listed, "text" in columns or bool(words))
         if "text" in sources and sources["text"].kind == "transcript" and not sources["text"].options:
             self.notes.add("Some timed transcripts have no `speaker`, so their speakers are not separated.")
-        return replace(item, sources=sources)
+        return Item(item.participant, sources, item.session, item.task, item.language, item.columns, item.place)
 
     def _own_turns(self, item: Item, speech: Source, listed: Mapping[str, str], has_text: bool) -> dict[str, Source]:
         """The participant's part of a conversation. Without usable turns there is none: the rest is somebody else."""
@@ -95,9 +95,7 @@ class RowReader:
         return path
 
     def _report(self, item: Item, modality: str, path: Path | str, reason: str) -> None:
-        self.problems.append(
-            Problem(item.participant, str(path), f"{item.place}: {reason}", modality, item.session or "1")
-        )
+        self.problems.append(Problem(item.participant, str(path), f"{item.place}: {reason}", modality, item.session))
 
 
 def _span(times: Mapping[str, float], place: str) -> Spans | None:

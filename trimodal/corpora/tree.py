@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from io import BytesIO
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from trimodal.corpora.corpus import Problem
-from trimodal.corpora.kinds import source_of
+from trimodal.corpora.kinds import RECORDINGS, TABLES, source_of
 from trimodal.errors import UnusableError, UserError
 from trimodal.media.archives import is_quick, is_tar, members
 from trimodal.media.sources import open_source
@@ -21,6 +21,7 @@ from trimodal.tables.cells import read_bytes
 
 _MOST_FILES = 300_000
 _DEEPEST = 8
+_FILE_SUFFIXES = RECORDINGS | TABLES | {".mat", ".txt", ".gz"}
 _LITTER = (".", "~$", "__MACOSX")  # sidecars, and the locks of open workbooks
 
 
@@ -56,7 +57,9 @@ class Tree:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.files = [File(root.name, (), root)] if root.is_file() else list(_walk(root, (root.name,), set()))
+        self._not_files: list[Path] = []
+        walked = _walk(root, (root.name,), set(), self._not_files)
+        self.files = [File(root.name, (), root)] if root.is_file() else list(walked)
         self.archives = [file for file in self.files if is_archive(file.path)]
         self.damaged: list[File] = []
         salvaged: list[File] = []
@@ -88,7 +91,13 @@ class Tree:
         companions = tuple(other.source("eeg") for _, other in beside if other.folders == file.folders)
         return replace(file.source("eeg"), companions=companions)
 
-    def problems(self) -> Iterator[Problem]:
+    def problems(self, people: Collection[str]) -> Iterator[Problem]:
+        for path in self._not_files:
+            words = re.findall(r"sub-[^\W_]+|\d+", str(path.relative_to(self.root)))
+            cause = (
+                "a folder, not a file" if path.is_dir() else "not a regular file" if path.exists() else "a broken link"
+            )
+            yield Problem(next((word for word in words if word in people), ""), str(path), f"it is {cause}")
         for archive in self.damaged:
             owner = re.match(r"(\d+)_P", archive.name)
             reason = "the archive is truncated or damaged, so only the files before the fault are read"
@@ -99,8 +108,8 @@ def is_archive(path: Path) -> bool:
     return path.suffix.lower() == ".zip" or is_tar(path)
 
 
-def _walk(folder: Path, folders: tuple[str, ...], seen: set[str]) -> Iterator[File]:
-    """Links are followed, each folder once."""
+def _walk(folder: Path, folders: tuple[str, ...], seen: set[str], not_files: list[Path]) -> Iterator[File]:
+    """Links are followed, each folder once. What only bears a recording's or a table's name joins `not_files`."""
     if (real := os.path.realpath(folder)) in seen or len(folders) > _DEEPEST or not os.access(folder, os.R_OK):
         return
     seen.add(real)
@@ -109,10 +118,14 @@ def _walk(folder: Path, folders: tuple[str, ...], seen: set[str]) -> Iterator[Fi
     if len(seen) > _MOST_FILES:
         raise UserError(f"{folder}: more than {_MOST_FILES:,} files lie here and above. Name the corpus's own folder.")
     for entry in entries:
-        if entry.is_dir():
-            yield from _walk(Path(entry.path), (*folders, entry.name), seen)
-        elif entry.is_file():
-            yield File(entry.name, folders, Path(entry.path))
+        path = Path(entry.path)
+        if entry.is_file():
+            yield File(entry.name, folders, path)
+            continue
+        inside = list(_walk(path, (*folders, entry.name), seen, not_files)) if entry.is_dir() else []
+        if not inside and path.suffix.lower() in _FILE_SUFFIXES:
+            not_files.append(path)
+        yield from inside
 
 
 def _plain_first(entry: os.DirEntry[str]) -> tuple[bool, str]:

@@ -11,13 +11,13 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache, partial
 from pathlib import Path, PurePosixPath
-from typing import IO, Any, cast
+from typing import IO, Any
 
 import xxhash
-from isal import igzip, isal_zlib
+from isal import igzip
 
 from trimodal.errors import UnusableError
-from trimodal.media.zips import CHUNK_BYTES, check_expansion, zip_chunks, zip_index
+from trimodal.media.zips import CHUNK_BYTES, InflateError, check_expansion, zip_chunks, zip_index
 
 _QUICK_TAR_BYTES = 16 * 2**20
 _HEAD_BYTES = 2**17
@@ -26,7 +26,7 @@ _DAMAGE: tuple[type[Exception], ...] = (
     tarfile.TarError,
     zipfile.BadZipFile,
     gzip.BadGzipFile,
-    cast(type[Exception], isal_zlib.error),
+    InflateError,
     lzma.LZMAError,
     struct.error,
 )

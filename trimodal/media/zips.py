@@ -5,13 +5,14 @@ import zipfile
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 from isal import isal_zlib
 
 from trimodal.errors import UnusableError
 
 CHUNK_BYTES = 2**18
+InflateError = cast(type[Exception], isal_zlib.error)
 _MOST_EXPANSION = 200
 _ALWAYS_ALLOWED_BYTES = 256 * 2**20
 _LOCAL_HEADER = struct.Struct("<4s2xHH4xIIIHH")
@@ -46,7 +47,7 @@ def _salvage(file: IO[bytes], size: int) -> Iterator[zipfile.ZipInfo]:
     try:
         while (member := _next_member(file)) and file.tell() <= size:
             yield member
-    except (struct.error, EOFError, isal_zlib.error, UnusableError):
+    except (struct.error, EOFError, InflateError, UnusableError):
         return
 
 

@@ -1,7 +1,8 @@
 """The one reader and writer of tables, for files as people and spreadsheets save them.
 
 Bad content raises `TableError`. It is a `UserError`, and in a decoder it is an `UnusableError` too: there, pass a
-`place` that holds no path, such as "" or "the pose table".
+`place` that holds no path, such as "" or "the pose table". pandas is imported on use, since a worker that
+reads plain text does not need it.
 """
 
 from trimodal.tables.cells import TableError, read_text

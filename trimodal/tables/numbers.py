@@ -8,14 +8,16 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from typing import IO, TypeVar
+from typing import IO, TYPE_CHECKING, TypeVar
 
 import numpy as np
-import pandas as pd
 
 from trimodal.hardware import allowance
 from trimodal.tables.cells import WORKBOOK, File, Row, TableError, decode, opened, read_bytes, top_rows
 from trimodal.tables.text import find_delimiter, find_header, fitted, table_rows, uses_decimal_commas
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 T = TypeVar("T")
 
@@ -38,8 +40,10 @@ def is_blank(cell: str) -> bool:
     return cell.casefold() in _BLANK
 
 
-def to_numbers(column: pd.Series, place: str) -> pd.Series:
+def to_numbers(column: "pd.Series", place: str) -> "pd.Series":
     """A column of `read_table` as floats, NaN where blank. It may have decimal points or decimal commas."""
+    import pandas as pd
+
     if pd.api.types.is_numeric_dtype(column):
         return column.astype(float)
     cells = [cell if isinstance(cell, str) else "" if pd.isna(cell) else str(cell) for cell in column.tolist()]
@@ -78,7 +82,7 @@ def _number(text: str, decimal_mark: str) -> float | None:
 
 def read_numeric_table(
     file: File, place: str, columns: Callable[[str], bool] | None = None, header: bool = True
-) -> pd.DataFrame:
+) -> "pd.DataFrame":
     """A table of measurements as float64, indexed from 0. Names keep their case, with `_` for inner spaces.
 
     `columns` picks by name what is read. Without a header the names are "0", "1" and so on. `-1.#IND` and its kin
@@ -107,8 +111,10 @@ def _chosen(first: Row, place: str, columns: Callable[[str], bool] | None, heade
 
 def _read_regular(
     stream: IO[bytes], place: str, columns: Callable[[str], bool] | None, header: bool
-) -> pd.DataFrame | None:
+) -> "pd.DataFrame | None":
     """Read block by block with pyarrow. None if a row is irregular."""
+    import pandas as pd
+
     top = stream.read(_TOP_BYTES) + stream.readline(_BLOCK_BYTES)
     if top.startswith(WORKBOOK) or b"\n" not in top:
         return None
@@ -171,7 +177,11 @@ def _blocks(stream: IO[bytes], opening: bytes) -> Iterator[bytes]:
         opening = b""
 
 
-def _read_cell_by_cell(content: bytes, place: str, columns: Callable[[str], bool] | None, header: bool) -> pd.DataFrame:
+def _read_cell_by_cell(
+    content: bytes, place: str, columns: Callable[[str], bool] | None, header: bool
+) -> "pd.DataFrame":
+    import pandas as pd
+
     rows, delimiter = table_rows(content, place)
     chosen, width = _chosen(rows[0], place, columns, header), len(rows[0][1])
     body = [row for row in rows if row[1] != rows[0][1]] if header else rows
@@ -187,5 +197,7 @@ def _read_cell_by_cell(content: bytes, place: str, columns: Callable[[str], bool
     return _frame(values, list(chosen))
 
 
-def _frame(by_column: np.ndarray, names: Sequence[str]) -> pd.DataFrame:
+def _frame(by_column: np.ndarray, names: Sequence[str]) -> "pd.DataFrame":
+    import pandas as pd
+
     return pd.DataFrame(by_column.T, columns=list(names), copy=False)

@@ -3,21 +3,24 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from trimodal.files import replacing
 from trimodal.tables.cells import TableError, opened
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
 
 
-def write_table(frame: pd.DataFrame, path: Path) -> None:
+def write_table(frame: "pd.DataFrame", path: Path) -> None:
     """Write a CSV without the index. Text that a spreadsheet would run gets a `'`, which both readers take off."""
+    import pandas as pd
     import pyarrow as pa
     from pyarrow import csv
 
@@ -40,7 +43,7 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
         csv.write_csv(pa.table(columns, names=list(map(str, frame.columns))), file, options)
 
 
-def read_saved_table(path: Path, text: Iterable[str]) -> pd.DataFrame:
+def read_saved_table(path: Path, text: Iterable[str]) -> "pd.DataFrame":
     """The quick inverse of `write_table`. Columns named in `text` stay text, "" where empty; the rest are inferred."""
     import pyarrow as pa
     from pyarrow import csv

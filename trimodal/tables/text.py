@@ -4,8 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable
 from itertools import compress
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from trimodal.tables.cells import (
     DELIMITERS,
@@ -22,6 +21,9 @@ from trimodal.tables.cells import (
 )
 from trimodal.tables.saved import unguarded
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _WHOLE_WITH_POINT = re.compile(r"\d+[.,]0")
 _DECIMAL_COMMA = re.compile(r"-?[\d.]+,\d+")
 _FOOTER = re.compile(r"(grand )?totals?:?|sum|mean|average|```", re.IGNORECASE)
@@ -32,12 +34,14 @@ def normalise_name(name: str) -> str:
     return "_".join(unicodedata.normalize("NFKC", name).replace("\ufeff", "").casefold().split())
 
 
-def read_table(file: File, place: str, expect: Iterable[str] = ()) -> pd.DataFrame:
+def read_table(file: File, place: str, expect: Iterable[str] = ()) -> "pd.DataFrame":
     """A CSV, TSV or xlsx file as stripped text, indexed by the file's row numbers. An empty cell is "".
 
     Names are normalised; `attrs["written"]` maps them to their spelling in the file. `expect` lists names that may be
     in the header: they find it below a title and among sheets, and none of them is required.
     """
+    import pandas as pd
+
     expected = {normalise_name(name) for name in expect}
     rows, delimiter = table_rows(read_bytes(file, place), place, expected)
     (number, header), *body = rows

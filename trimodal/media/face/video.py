@@ -1,5 +1,6 @@
 """Upright RGB frames with their real times, from whatever FFmpeg can decode."""
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ import numpy as np
 from trimodal.errors import UnusableError
 from trimodal.hardware import allowance
 from trimodal.media.face.track import Frame, within
+from trimodal.media.ffmpeg import open_container
 from trimodal.media.sources import open_source
 from trimodal.records import Source
 from trimodal.watchdog import heartbeat
@@ -19,6 +21,7 @@ from trimodal.watchdog import heartbeat
 _LONGEST_SIDE = 8192
 _MOST_HOURS = 24
 _MOST_DAMAGED = 0.05
+_SKIMMED_BYTES = 2**25
 _SLACK_SECONDS = 0.5
 _ESTIMATED_DURATION = ("mpeg", "mpegts", "mpegvideo")
 _TURNS = {90: cv2.ROTATE_90_COUNTERCLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_CLOCKWISE}
@@ -39,13 +42,7 @@ def _opened(source: Source) -> Iterator[_Video]:
     with open_source(source) as file:
         if not file.read(1):
             raise UnusableError("it is empty")
-        file.seek(0)
-        try:
-            # With no protocol allowed, a playlist cannot make FFmpeg open other files or addresses.
-            container = av.open(file, "r", options={"protocol_whitelist": "none"}, metadata_errors="ignore")
-        except (av.FFmpegError, OSError):
-            raise UnusableError("it is not a video, or it is cut short and its index is missing") from None
-        with container:
+        with open_container(file, "it is not a video, or it is cut short and its index is missing") as container:
             yield _described(container)
 
 
@@ -72,9 +69,11 @@ def _check_size(width: int, height: int) -> None:
 
 
 def video_seconds(source: Source) -> float | None:
-    """The stated length of what the source selects, once its first frame is known to decode."""
+    """The stated length of what the source selects, once its first frame decodes and a small file has proved whole."""
     next(read_frames(source))
     with _opened(source) as video:
+        if source.spans is None and video.container.size <= _SKIMMED_BYTES:
+            deque(_packets(video), maxlen=0)
         if source.spans is None or video.seconds is None:
             return video.seconds
         return float(np.diff(np.clip(source.spans, 0, video.seconds)).sum())
@@ -125,22 +124,31 @@ def _pictures(video: _Video, begin: float) -> Iterator[tuple[int, float, Any]]:
 
 
 def _decoded(video: _Video) -> Iterator[Any]:
-    """A damaged packet is skipped; many of them, or an early end, make the file unusable."""
-    packets, damaged, reached = 0, 0, 0.0
+    """A damaged packet is skipped; many of them make the file unusable."""
+    packets = damaged = 0
+    for packet in _packets(video):
+        packets += 1
+        try:
+            yield from packet.decode()
+        except av.InvalidDataError:
+            damaged += 1
+        except av.FFmpegError as error:
+            raise UnusableError(f"it is damaged: {error.strerror}") from None
+    if damaged > max(1, _MOST_DAMAGED * packets):
+        raise UnusableError(f"it is damaged: {damaged} of its {packets} frames cannot be decoded")
+
+
+def _packets(video: _Video) -> Iterator[Any]:
+    """Those of the video track. An early end makes the file unusable."""
+    reached = 0.0
     try:
         for packet in video.container.demux():
             if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
                 reached = max(reached, float((stamp + (packet.duration or 0)) * packet.time_base))
             if packet.stream.index == video.stream.index:
-                packets += 1
-                try:
-                    yield from packet.decode()
-                except av.InvalidDataError:
-                    damaged += 1
+                yield packet
     except av.FFmpegError as error:
         raise UnusableError(f"it is truncated or damaged: {error.strerror}") from None
     stated = None if video.container.format.name in _ESTIMATED_DURATION else video.seconds
     if stated and reached < 0.98 * stated - _SLACK_SECONDS:
         raise UnusableError(f"it is truncated: it ends after {reached:.1f} of {stated:.1f} s")
-    if damaged > max(1, _MOST_DAMAGED * packets):
-        raise UnusableError(f"it is damaged: {damaged} of its {packets} frames cannot be decoded")

@@ -9,6 +9,7 @@ from typing import IO, Any
 import numpy as np
 
 from trimodal.errors import UnusableError
+from trimodal.media.ffmpeg import open_container
 from trimodal.media.sources import open_source
 from trimodal.records import Source
 
@@ -100,13 +101,7 @@ def _sndfile(file: Any, begin: float) -> Iterator[Decoder]:
 def _ffmpeg(stream: IO[bytes], begin: float) -> Iterator[Decoder]:
     import av
 
-    stream.seek(0)
-    try:
-        # With no protocol allowed, a playlist cannot make FFmpeg open other files or addresses.
-        container = av.open(stream, "r", options={"protocol_whitelist": "none"}, metadata_errors="ignore")
-    except (av.FFmpegError, OSError):
-        raise UnusableError("it is not audio or video, or its header is missing or damaged") from None
-    with container:
+    with open_container(stream, "it is not audio or video, or its header is missing or damaged") as container:
         if not container.streams.audio:
             raise UnusableError("it has no audio track")
         track = container.streams.audio[0]

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from io import BytesIO
 from itertools import groupby
 from typing import Any
@@ -29,6 +30,7 @@ _CUE = re.compile(r"^([\d:.,]+) --> ([\d:.,]+).*\n?((?:.*\S.*\n?)*)", re.MULTILI
 _VOICE = re.compile(r"<v[^ >]* ([^>]+)>|\[(SPEAKER_\d+)\]:")
 _NAMED = re.compile(r"([^:\n]{1,60}): ")
 _COLUMNS = {"start_time": "start", "stop_time": "end", "end_time": "end", "value": "text"}
+_REMEMBERED_BYTES = 2**16
 
 
 @dataclass(frozen=True)
@@ -66,10 +68,10 @@ def read_turns(source: Source) -> list[Turn]:
     elif _CUE.search(opening):
         turns = _subtitles(text)
     else:
-        turns = _table(content)
-    offset = source.options.get("offset", 0)
-    shifted = (replace(turn, start=turn.start + offset, end=turn.end + offset) for turn in turns)
-    return sorted(shifted, key=lambda turn: turn.start)
+        turns = iter(_remembered_table(content)) if len(content) <= _REMEMBERED_BYTES else _table(content)
+    if offset := source.options.get("offset"):
+        turns = (replace(turn, start=turn.start + offset, end=turn.end + offset) for turn in turns)
+    return sorted(turns, key=lambda turn: turn.start)
 
 
 def name_key(speaker: str) -> str:
@@ -134,6 +136,12 @@ def _times(start: Any, end: Any, place: str) -> tuple[float, float]:
     return first, max(first, _number(end, place))
 
 
+@lru_cache(maxsize=512)
+def _remembered_table(content: bytes) -> tuple[Turn, ...]:
+    """A corpus's reader takes the spans from a transcript, and then `check` takes its words."""
+    return tuple(_table(content))
+
+
 def _table(content: bytes) -> Iterator[Turn]:
     table = read_table(BytesIO(content), "", [*_COLUMNS, *_COLUMNS.values(), "speaker"]).rename(columns=_COLUMNS)
     if not {"start", "end"} <= set(table.columns):
@@ -141,7 +149,9 @@ def _table(content: bytes) -> Iterator[Turn]:
     if table.columns.has_duplicates:
         raise UnusableError(f"two of its columns give the {table.columns[table.columns.duplicated()][0]}")
     numbers = {name: to_numbers(table[name], "") for name in ("start", "end", "confidence") if name in table}
-    for number, row in zip(table.index, table.assign(**numbers).to_dict("records"), strict=True):
+    columns = {name: numbers.get(name, column).tolist() for name, column in table.items()}
+    for at, number in enumerate(table.index):
+        row = {name: cells[at] for name, cells in columns.items()}
         speaker, written = row.get("speaker", ""), row.get("text", "")
         if name_key(speaker) == "ellie" and (scripted := _SCRIPTED.fullmatch(written)):
             written = scripted[1]

@@ -1,0 +1,17 @@
+"""What the audio and video decoders share of FFmpeg."""
+
+from typing import IO, Any
+
+from trimodal.errors import UnusableError
+
+
+def open_container(stream: IO[bytes], refusal: str) -> Any:
+    """A PyAV container of the whole stream. `refusal` is the reason to give if FFmpeg does not know the content."""
+    import av
+
+    stream.seek(0)
+    try:
+        # With no protocol allowed, a playlist cannot make FFmpeg open other files or addresses.
+        return av.open(stream, "r", options={"protocol_whitelist": "none"}, metadata_errors="ignore")
+    except (av.FFmpegError, OSError):
+        raise UnusableError(refusal) from None
