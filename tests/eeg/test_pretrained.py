@@ -118,3 +118,11 @@ def test_other_checkpoints_are_errors(tmp_path, saved, source):
         encode(source, "cbramod", model=str(tmp_path / "code.pth"))
     with pytest.raises(UserError, match="up to 15 s"):
         encode(write_fif(tmp_path / "b.fif", noise()), "labram", model=saved["labram"][0], window_seconds=16)
+
+
+@pytest.mark.parametrize("kind", ["cbramod", "labram"])
+def test_a_recording_shorter_than_a_window_is_one_segment(tmp_path, saved, kind):
+    short, folder = write_fif(tmp_path / "a.fif", noise(seconds=2)), saved[kind][0]
+    values = encode(short, kind, model=folder).values
+    assert values.shape == (1, 200)
+    np.testing.assert_array_equal(values, encode(short, kind, model=folder, window_seconds=2).values)

@@ -71,4 +71,4 @@ def test_clipping_is_seen_before_resampling_hides_it(tmp_path):
 def test_noise_of_any_colour_without_speech_is_poor_but_above_the_floor(tmp_path, slope):
     spectrum = np.fft.rfft(np.random.default_rng(0).standard_normal(10 * RATE))
     noise = np.fft.irfft(spectrum / np.maximum(np.arange(len(spectrum)), 200) ** slope)
-    assert 0.1 < encode(Prosody(), write(tmp_path / "a.wav", noise / np.abs(noise).max())).quality < 0.25
+    assert 0.1 < encode(Prosody(), write(tmp_path / "a.wav", noise / np.abs(noise).max())).quality < 0.3

@@ -20,7 +20,7 @@ _NOISE_FRAME = 1024
 _NOISE_FRAMES_SAMPLED = 64
 _SPEECH_BAND = slice(100 * _NOISE_FRAME // RATE, 4000 * _NOISE_FRAME // RATE)
 _USELESS_SNR, _CLEAN_SNR = -3, 27
-_LEAST_CLARITY = 0.15
+_LEAST_CLARITY = 0.2
 """Above the default floor of quality. A whisper or a steady sound measures as noise, and is no reason to exclude."""
 
 
