@@ -16,7 +16,7 @@ TELLING, SILENT = "questions", "video"
 SMALLER = smaller_networks("etd", epochs=12) | {"split.folds": 3, "analyses.attribution.seeds": 2}
 
 
-def paradigm(folder, people=36, shuffled=False, seed=0, tasks=(TELLING, SILENT)):
+def paradigm(folder, people=72, shuffled=False, seed=0, tasks=(TELLING, SILENT)):
     """Only the questions tell the levels apart."""
     random, rows = np.random.default_rng(seed), []
     for person in range(people):

@@ -56,7 +56,7 @@ def check_attribution(settings: AttributionSettings, systems: Sequence[System]) 
 def attribute(bench: Bench, settings: AttributionSettings) -> Analysis:
     system, experiment = _explained(bench, settings), bench.experiment
     folds = [fold for fold in experiment.folds if fold.repeat == experiment.folds[0].repeat]
-    found = []
+    found: list[tuple[pd.DataFrame, dict[str, object]]] = []
     if system:
         blocks = {name: experiment.blocks[name] for name in system.inputs}
         tasks = sorted(tasks_of(blocks.values())) if settings.by_task else []

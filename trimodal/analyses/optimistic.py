@@ -88,7 +88,8 @@ def _best_count(bench: Bench, system: System) -> Choice | None:
     if not (system.learner and (counts := searched_counts(system))):
         return None
     width = bench.experiment.blocks[system.inputs[0]].values.shape[1]
-    fixed, outcomes = {}, {}
+    fixed: dict[int, System] = {}
+    outcomes: Outcomes = {}
     for count in sorted({min(count, width) for count in counts}):
         head = system.learner.model_copy(update={"counts": [count]})
         one = replace(system, name=f"{system.name}@optimistic {count}", learner=head)
