@@ -32,7 +32,9 @@ from trimodal.terminal import console
 # Listed, not inferred: a new table or fact stays private until somebody has thought about it.
 _AGGREGATES = (
     *("metrics", "increments", "shapley", "label_permutation", "shortcuts", "confounders", "calibration", "confusion"),
-    *("predictive_values", "net_benefit", "subgroups", "coverage", "flow", "costs"),
+    *("predictive_values", "net_benefit", "subgroups", "coverage", "flow", "costs", "seeds"),
+    *("published", "optimistic", "binary_metrics", "score_metrics", "score_increments", "score_optimistic"),
+    *("task_ablation", "task_friedman", "task_pairs", "attribution", "attribution_top", "attribution_stability"),
 )
 _PUBLIC_FACTS = ("primary", "modalities", "target", "channels", "evidence", "answers", "notes", "seed", "versions")
 
