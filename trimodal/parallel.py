@@ -138,9 +138,11 @@ def _died(future: Future[Any]) -> bool:
 def _connect(address: str) -> Any:
     try:
         from distributed import Client
+        from distributed.comm import get_address_host_port
     except ImportError:
         raise UserError("--cluster needs Dask. In the checkout, run: pip install '.[cluster]'") from None
     try:
+        get_address_host_port(address)  # a client would wait on a malformed address until it times out
         return Client(address, timeout=15, set_as_default=False)
     except (OSError, ValueError) as error:
         raise UserError(f"--cluster {address}: {error}. Give the address that `dask scheduler` prints.") from None

@@ -54,6 +54,8 @@ class Features:
     """From 0 (useless) to 1 (clean)."""
     summary: np.ndarray | None = None
     """The dims over the whole item, where that is not the mean of its segments."""
+    remark: str = ""
+    """What had to be put right in the recording."""
 
     def pooled(self) -> np.ndarray:
         return measured_mean(self.values) if self.summary is None else self.summary

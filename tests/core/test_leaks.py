@@ -20,6 +20,7 @@ def fixed_split(ids):
 
 def first_fold(result, without=None):
     table = result.predictions
+    table = table[table["system"] != "shortcut:missingness"]  # which exists only if somebody lacks a channel
     return table[(table["fold"] == 1) & (table["participant"] != without)].drop(columns="label")
 
 

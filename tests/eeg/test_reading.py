@@ -65,15 +65,17 @@ def test_a_short_recording_has_the_band_powers_of_a_long_one(tmp_path):
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1e6])
-def test_volts_for_microvolts_are_put_right_and_reported(tmp_path, caplog, scale):
+def test_volts_for_microvolts_are_put_right_and_reported(tmp_path, scale):
     clean = encode(write_fif(tmp_path / "a.fif", noise())).values
     np.testing.assert_allclose(encode(write_fif(tmp_path / "b.fif", scale * noise())).values, clean, atol=1e-3)
-    assert f"multiplied by {1 / scale:g}" in caplog.text
     (tmp_path / "manifest.csv").write_text("participant,eeg\n1,a.fif\n2,b.fif\n")
     found = trimodal.inspect_corpus(trimodal.load(tmp_path))
     (problem,) = found.problems
     assert (found.modalities, problem.participant, problem.excludes) == ({"eeg": 2}, "2", False)
     assert "units are implausible" in problem.reason
+    for _ in ("computed", "from the cache"):
+        (clean,), (mended,) = trimodal.extract(tmp_path, "handcrafted").blocks["eeg@bandpower"].parts
+        assert clean.remark == "" and f"multiplied by {1 / scale:g}" in mended.remark
 
 
 def test_a_recording_that_is_large_throughout_has_no_loose_channels(tmp_path):

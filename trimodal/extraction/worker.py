@@ -38,8 +38,11 @@ def run_tasks(tasks: Sequence[Task], stall_seconds: float) -> dict[str, Part | M
     with watching(stall_seconds):
         results: dict[str, Features | Missing] = {}
         fed: dict[int, tuple[Encoder, dict[str, Sink]]] = {}
+        remarks: dict[str, list[str]] = {}
         for task in tasks:
-            for key, outcome in _feed(task).items():
+            remarked: list[str] = []
+            remarks |= dict.fromkeys(task.encoders, remarked)
+            for key, outcome in _feed(task, remarked).items():
                 if isinstance(outcome, Missing):
                     results[key] = outcome
                 else:
@@ -54,15 +57,17 @@ def run_tasks(tasks: Sequence[Task], stall_seconds: float) -> dict[str, Part | M
                 results |= dict.fromkeys(sinks, failure(error))
     shelves = {key: task.shelf for task in tasks for key in task.encoders}
     for key, result in results.items():
+        if isinstance(result, Features):
+            result = results[key] = replace(result, remark="; ".join(remarks[key]))
         if not isinstance(result, Mishap):
             shelves[key].put_features(key, result)
     return {key: as_part(result, shelves[key], key) for key, result in results.items()}
 
 
-def _feed(task: Task) -> dict[str, Sink | Missing]:
+def _feed(task: Task, remarks: list[str]) -> dict[str, Sink | Missing]:
     outcomes: dict[str, Any] = {key: encoder.open() for key, encoder in task.encoders.items()}
     needs = frozenset().union(*(encoder.needs for encoder in task.encoders.values()))
-    request = replace(task.request, needs=needs, shelf=task.shelf)
+    request = replace(task.request, needs=needs, shelf=task.shelf, remarks=remarks)
     try:
         with closing(chunk for chunk in task.producer.stream(task.source, request)) as chunks:
             for chunk in chunks:

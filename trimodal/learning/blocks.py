@@ -19,6 +19,7 @@ class Part:
     seconds: float
     quality: float
     load: Callable[[], Features]
+    remark: str = ""
     task: str = ""
     item: int = 0
     """Its item's position in the corpus. Parts of one item share a clock."""
@@ -27,7 +28,15 @@ class Part:
 
     @classmethod
     def of(cls, features: Features, load: Callable[[], Features]) -> "Part":
-        return cls(features.pooled(), features.names, len(features.values), features.seconds, features.quality, load)
+        return cls(
+            features.pooled(),
+            features.names,
+            len(features.values),
+            features.seconds,
+            features.quality,
+            load,
+            features.remark,
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -47,6 +47,8 @@ class Request:
     """Seeds the damage; it differs from recording to recording."""
     shelf: Shelf | None = None
     """Where to keep costly steps, such as a track or a transcript. It is this content's own."""
+    remarks: list[str] = field(default_factory=list)
+    """The producer adds what it had to put right. That is cached with the features, and reported by every run."""
 
     def damaged(self, modality: str, chunks: Iterator[Any]) -> Iterator[Any]:
         if self.damage is None or self.damage.modality != modality:

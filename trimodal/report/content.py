@@ -107,12 +107,14 @@ def p_values(values: Iterable[float]) -> list[str]:
 
 def intervals(rows: pd.DataFrame, value: str = "value", prefix: str = "", form: str = "z.2f") -> list[str]:
     """`0.81 (0.70 to 0.90)` for each row."""
-    return [
-        UNDEFINED
-        if pd.isna(point)
-        else f"{point:{form}}" + ("" if pd.isna(low) else f" ({low:{form}} to {high:{form}})")
-        for point, low, high in zip(rows[value], rows[f"{prefix}low"], rows[f"{prefix}high"], strict=True)
-    ]
+
+    def written(point: float, *limits: float) -> str:
+        if pd.isna(point):
+            return UNDEFINED
+        low, high = ("unbounded" if pd.isna(limit) else f"{limit:{form}}" for limit in limits)
+        return f"{point:{form}}" + ("" if all(map(pd.isna, limits)) else f" ({low} to {high})")
+
+    return list(map(written, rows[value], rows[f"{prefix}low"], rows[f"{prefix}high"]))
 
 
 def metric_name(metric: str) -> str:

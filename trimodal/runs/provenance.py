@@ -113,6 +113,15 @@ def _cautions(study: Study) -> list[str]:
             tried = any(channel.modality == modality for channel in study.plan.channels)
             cause = "none of its recordings was usable" if tried else "no encoder of the recipe reads it"
             cautions.append(f"The {modality} channel was left out: {cause}.")
+    remarks: dict[str, dict[int, str]] = {}
+    for block in study.experiment.blocks.values():
+        for part in (part for parts in (() if block.parts is None else block.parts) for part in parts if part.remark):
+            remarks.setdefault(block.modality, {})[part.item] = part.remark
+    for modality, by_item in remarks.items():
+        example = next(iter(by_item.values()))
+        cautions.append(
+            f"{len(by_item)} {modality} recordings had to be put right. In one, {example}. See `trimodal check`."
+        )
     shared = study.experiment.shared
     for modality in sorted({name.partition("@")[0] for name in shared}):
         rows = {row for name, found in shared.items() if name.startswith(f"{modality}@") for row in found}

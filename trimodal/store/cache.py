@@ -17,7 +17,7 @@ from trimodal.errors import UserError
 from trimodal.files import write_atomically
 from trimodal.records import Features, Missing
 
-FORMAT = 1
+FORMAT = 2
 RECORDINGS = "recordings"
 
 Arrays = dict[str, np.ndarray]
@@ -89,14 +89,16 @@ class Shelf:
         if "missing" in facts:
             return Missing(facts["missing"])
         names = tuple(facts["names"]) if facts["names"] else None
-        return Features(arrays["values"], arrays.get("times"), names, facts["quality"], arrays.get("summary"))
+        return Features(
+            arrays["values"], arrays.get("times"), names, facts["quality"], arrays.get("summary"), facts["remark"]
+        )
 
     def put_features(self, key: Any, result: Features | Missing) -> None:
         if isinstance(result, Missing):
             self.put(key, {"missing": result.reason})
             return
         arrays = {"values": result.values, "times": result.times, "summary": result.summary}
-        facts = {"names": result.names, "quality": float(result.quality)}
+        facts = {"names": result.names, "quality": float(result.quality), "remark": result.remark}
         self.put(key, facts, {name: array for name, array in arrays.items() if array is not None})
 
     def _write(self, path: Path, content: bytes) -> None:

@@ -1,6 +1,5 @@
 """Scalp channels of any EEG recording, checked and in microvolts."""
 
-import logging
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -39,8 +38,8 @@ class EegProducer(Producer):
     def stream(self, source: Source, request: Request) -> Iterator[EegChunk]:
         with open_recording(source, self.rename) as recording:
             scalp = self._scalp(recording, source.spans)
-            if scalp.remark and not request.damage:
-                logging.getLogger(__name__).warning("Warning: %s: %s.", source.place, scalp.remark)
+            if scalp.remark:
+                request.remarks.append(scalp.remark)
             yield from request.damaged("eeg", scalp.chunks())
 
     def probe(self, source: Source) -> float | None:
