@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ from trimodal.report.content import (
     table,
 )
 
-_UNIT = {"xlim": (-0.02, 1.02), "ylim": (-0.02, 1.02)}
+_UNIT: dict[str, Any] = {"xlim": (-0.02, 1.02), "ylim": (-0.02, 1.02)}
 _DIAGONAL = ([0, 1], [0, 1])
 
 

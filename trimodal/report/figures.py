@@ -123,7 +123,7 @@ def presence_grid(present: pd.DataFrame, scores: pd.DataFrame, higher_is_better:
     middles, rows = (edges[:-1] + edges[1:]) / 2, np.arange(len(present))
     shades = values if higher_is_better else -values
     low, high = (np.nanmin(shades), np.nanmax(shades)) if np.isfinite(shades).any() else (0, 1)
-    limits = {"vmin": low, "vmax": low + 2 * (high - low) + 1e-9}
+    limits: dict[str, Any] = {"vmin": low, "vmax": low + 2 * (high - low) + 1e-9}
     ax.pcolormesh(
         edges[dots.shape[1] :], np.r_[rows, len(rows)] - 0.5, shades, cmap="Blues", edgecolors="white", **limits
     )

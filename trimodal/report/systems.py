@@ -171,7 +171,7 @@ def _missing(run: Run, scores: pd.DataFrame, metric: str) -> list[Picture]:
     conditions = [name for name in scores.index if name.startswith("missing:")]
     if not conditions:
         return []
-    absent = [[], *(name.removeprefix("missing:").split("+") for name in conditions)]
+    absent: list[list[str]] = [[], *(name.removeprefix("missing:").split("+") for name in conditions)]
     present = pd.DataFrame({one: [one not in gone for gone in absent] for one in run.info["modalities"]})
     picture = figures.presence_grid(present, scores.loc[["observed", *conditions]], metric not in _LOWER_IS_BETTER)
     caption = (

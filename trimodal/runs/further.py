@@ -125,8 +125,8 @@ def _score_plan(plan: Plan) -> Plan | None:
 
 def _on_the_score(labelled: Plan, pool: Pool, memo: Memo | None) -> Iterator[Analysis]:
     if (plan := _score_plan(labelled)) is None:
-        said = "There are no results for a score, since the data have no `score` column."
-        yield Analysis("The score", [said], brief=[said])
+        lacking = "There are no results for a score, since the data have no `score` column."
+        yield Analysis("The score", [lacking], brief=[lacking])
         return
     study = prepare(plan, pool)
     outcomes = cross_predict(study.systems, study.experiment, pool, memo)

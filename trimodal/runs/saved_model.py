@@ -43,7 +43,7 @@ def refit_primary(study: Study, pool: Pool, memo: Memo | None) -> Outcomes:
 
 
 def save_model(run_folder: Path, study: Study, outcomes: Outcomes, predictions: pd.DataFrame) -> None:
-    plan, systems, weights = study.plan, [], {}
+    plan, systems, weights = study.plan, [], dict[str, np.ndarray]()
     for system in lineage(study.systems, study.primary):
         facts, arrays = (outcomes[system.name][0].state if system.learner else None) or (None, {})
         systems.append({"name": system.name, "inputs": system.inputs, "state": facts})
