@@ -1,5 +1,6 @@
 """Whole commands, start-up included. `raw_to_report` needs the environment that `.ci/mediapipe` makes."""
 
+import shutil
 import subprocess
 import sys
 import time
@@ -84,6 +85,9 @@ def raw_to_report() -> None:
             plain,
             trimodal(*run, "--out", folder / "all"),
         )
+        shutil.rmtree(folder / "cache")
+        halved = trimodal(*run, "--out", folder / "half", *NO_EXTRAS, "--set", "encoders.hubert.precision=bfloat16")
+        show("Raw files to report, with `hubert` in bfloat16", plain, halved)
 
 
 def commands() -> None:

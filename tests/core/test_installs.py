@@ -42,13 +42,13 @@ def test_a_wheel_runs_the_demo(source, tmp_path):
     assert (tmp_path / "trimodal-demo" / "report.html").stat().st_size > 10_000
 
 
-def test_a_git_url_brings_the_recipes_and_splits(source, tmp_path):
+def test_a_git_url_runs_the_demo_and_brings_the_splits(source, tmp_path):
     git = ("git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.org")
     for step in (("init",), ("add", "."), ("commit", "-m", "Snapshot")):
         call(*git, *step)
     trimodal = install(f"git+{source.as_uri()}", tmp_path / "site")
     assert "modma-tridep" in trimodal("split", "list")
-    assert (tmp_path / "site" / "trimodal" / "_data" / "recipes" / "handcrafted.toml").exists()
+    assert "Report:" in trimodal("demo")
 
 
 def test_help_imports_nothing_heavy():

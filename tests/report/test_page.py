@@ -45,7 +45,7 @@ def finished(tmp_path_factory):
 def test_the_first_screen_answers_the_four_questions(finished):
     first = Page(finished.folder).first_screen
     assert "60 people" in first and f"{value(finished, 'auc'):.2f} AUC" in first
-    assert "Does the face add anything Yes" in first
+    assert "Does the face add anything Yes" in first and "1 recording could not be used" in first
     assert re.search(r"What to distrust.*shortcut:demographics", first)
 
 

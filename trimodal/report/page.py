@@ -42,8 +42,14 @@ def write_report(run: Run, folder: Path) -> Path:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("trimodal.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
+    lost = int((run.tables["exclusions"]["modality"] != "").sum())
     page = templates.get_template("page.html").render(
-        info=run.info, headline=_headline(run), verdict=_face_verdict(run), sections=sections, rows_of=_rows_of
+        info=run.info,
+        headline=_headline(run),
+        verdict=_face_verdict(run),
+        lost=lost,
+        sections=sections,
+        rows_of=_rows_of,
     )
     write_atomically(folder / "report.html", page)
     return folder / "report.html"
