@@ -135,13 +135,35 @@ def scale() -> None:
     """Three channels of 256 synthetic ready features, five repeats of five folds, 99 permutations, to the report."""
     for people in (1_200, 12_000):
         with scratch() as folder:
-            start, peak = time.perf_counter(), 0
-            process = psutil.Popen([sys.executable, "-c", _READY, str(people), folder / "run"])
-            while process.poll() is None:
-                peak = max(peak, _memory(process))
-                time.sleep(0.1)
-            assert process.returncode == 0
-            print(f"| {people:,} people | {time.perf_counter() - start:.0f} s | {peak / 2**30:.1f} GB |", flush=True)
+            _watch(people, "-c", _READY, people, folder / "run")
+
+
+def scale_raw() -> None:
+    """`handcrafted` on the demo's kind of cohort: four modalities as raw files, 99 permutations, to the report."""
+    from trimodal.corpora.synthetic import write_cohort
+
+    for people in (200, 2_000):
+        with scratch() as folder:
+            run = [
+                "run",
+                "handcrafted",
+                "--data",
+                write_cohort(folder / "data", people=people),
+                "--out",
+                folder / "run",
+            ]
+            _watch(people, "-m", "trimodal", *run, "--set", "evidence.permutations=99")
+
+
+def _watch(people: int, *arguments: object) -> None:
+    """Print the time, and the peak memory of all processes together."""
+    start, peak = time.perf_counter(), 0
+    process = psutil.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        peak = max(peak, _memory(process))
+        time.sleep(0.1)
+    assert process.returncode == 0
+    print(f"| {people:,} people | {time.perf_counter() - start:.0f} s | {peak / 2**30:.1f} GB |", flush=True)
 
 
 def _memory(process: psutil.Process) -> int:
@@ -152,4 +174,4 @@ def _memory(process: psutil.Process) -> int:
 
 
 if __name__ == "__main__":
-    main(raw_to_report, commands, scale)
+    main(raw_to_report, commands, scale, scale_raw)

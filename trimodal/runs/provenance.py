@@ -18,7 +18,7 @@ from trimodal.runs.transcripts import transcript_notes
 from trimodal.store.cache import digest
 from trimodal.store.models import fetch
 
-_LIBRARIES = ("trimodal", "numpy", "scipy", "pandas", "scikit-learn", "torch", "transformers", "mne", "librosa", "av")
+_LIBRARIES = ("trimodal", "numpy", "scipy", "pandas", "scikit-learn", "torch", "transformers", "mne", "openvino", "av")
 
 
 def plan_identity(plan: Plan) -> dict[str, str]:
