@@ -42,6 +42,23 @@ def test_the_tridep_authors_predictions_give_their_figures(trio, published, shar
     assert (tmp_path / "report.html").exists()
 
 
+def test_their_weights_give_the_labels_that_they_released(shared):
+    folder = shared / "data" / "tridep-predictions"
+    overrides = {
+        "fusion.weighted.weights": dict(zip(RERUN, (0.3, 0.2, 0.5), strict=True)),
+        "fusion.bayesian": {
+            "weights": dict(zip(RERUN, (0.4, 0.05, 0.55), strict=True)),
+            "prior": 17 / 38,
+            "unanimity": True,
+        },
+    }
+    result = trimodal.evaluate([folder / f"{name}.csv" for name in RERUN], overrides=overrides)
+    for rule, name in (("weighted", "wa"), ("bayesian", "bf")):
+        theirs = pd.read_csv(folder / f"{name}_eeg_speech_text.csv", dtype={"subject_id": str}).set_index("subject_id")
+        ours = result.predictions[result.predictions["system"] == f"{'+'.join(RERUN)}:{rule}"].set_index("participant")
+        assert ours["prediction"].to_dict() == theirs["predicted_label"].to_dict()
+
+
 def test_a_runs_own_predictions_give_its_metrics(tmp_path):
     run = quick_run(*gaussian(sessions=2), {"split.repeats": 2})
     run.predictions.query("system == 'speech'").to_csv(tmp_path / "speech.csv", index=False)
