@@ -4,7 +4,6 @@ import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,7 +11,7 @@ import numpy as np
 
 from trimodal.errors import UserError
 from trimodal.hardware import allowance, torch_device
-from trimodal.store.models import Model, ModelRef, fetch, weight_files
+from trimodal.store.models import Model, weight_files
 
 Precision = Literal["float32", "bfloat16"]
 
@@ -106,16 +105,11 @@ def _open_weights(path: Path) -> tuple[list[str], Any]:
     return names, lambda name: file.get_tensor(name).float().numpy()
 
 
-def load_network(ref: ModelRef, precision: Precision = "float32", unused: tuple[str, ...] = ()) -> Any:
-    """`AutoModel` of a checkpoint, frozen, on this job's device, and loaded once in a process. Leave it as it is.
+def read_network(model: Model, precision: Precision, unused: tuple[str, ...], device: str) -> Any:
+    """`AutoModel` of a checkpoint, frozen.
 
     A weight that the checkpoint lacks is an error, unless its name starts with one of `unused`, such as `pooler.`.
     """
-    return _shared_network(fetch(ref), precision, unused, torch_device())
-
-
-def read_network(model: Model, precision: Precision, unused: tuple[str, ...], device: str) -> Any:
-    """As `load_network`, but the caller's own copy."""
     import torch
     from transformers import AutoModel
 
@@ -126,9 +120,6 @@ def read_network(model: Model, precision: Precision, unused: tuple[str, ...], de
     if lacking := sorted(name for name in report["missing_keys"] if not name.startswith(unused)):
         raise lacking_weights(model, lacking)
     return network.to(device=device, dtype=getattr(torch, precision)).eval().requires_grad_(False)
-
-
-_shared_network = lru_cache(maxsize=4)(read_network)
 
 
 @contextmanager
