@@ -101,6 +101,10 @@ class Block:
     def pooled(self) -> np.ndarray:
         return self.values
 
+    def parts_by_session(self) -> list[tuple[Part, ...]]:
+        """Each session's items; none in a block of pooled rows alone."""
+        return [()] * len(self) if self.parts is None else list(self.parts)
+
     def tokens(self, row: int) -> Segments:
         """The segments of one present session."""
         if self.parts is None:

@@ -1,6 +1,6 @@
 """Shortcuts and baselines, on the run's own folds. They are fitted after its systems, and so can feed none of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import combinations
 
@@ -15,7 +15,7 @@ from trimodal.extraction.extract import extract_blocks
 from trimodal.extraction.plan import plan_channels
 from trimodal.fusion.late import Weighted
 from trimodal.heads.ridge import Ridge
-from trimodal.learning.blocks import Block, Part
+from trimodal.learning.blocks import Block
 from trimodal.parallel import Pool
 from trimodal.protocol.loop import Experiment, Outcomes, cross_predict
 from trimodal.protocol.predictor import Forecast
@@ -107,7 +107,7 @@ def _mean_outcome(training: np.ndarray, tested: int) -> Outcome:
 
 
 def _seconds(block: Block) -> np.ndarray:
-    sessions: Sequence[Sequence[Part]] = [()] * len(block) if block.parts is None else list(block.parts)
+    sessions = block.parts_by_session()
     return np.array([sum(part.seconds for part in parts) if parts else np.nan for parts in sessions])
 
 

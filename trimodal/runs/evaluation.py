@@ -11,11 +11,12 @@ import pandas as pd
 
 from trimodal.errors import UserError, suggest
 from trimodal.evidence.appraise import appraise
-from trimodal.fusion.base import Opinion, Rule
+from trimodal.fusion.base import Rule
 from trimodal.fusion.late import Pooling
 from trimodal.learning.decision import decide, even_cuts
 from trimodal.learning.learner import Inner
 from trimodal.learning.target import Target
+from trimodal.protocol.loop import as_opinion
 from trimodal.protocol.predictor import Forecast
 from trimodal.protocol.systems import OBSERVED
 from trimodal.protocol.tables import forecast_columns, shown_classes
@@ -144,10 +145,7 @@ def _fused(
     nobody = np.empty(0, dtype=int)
     smallest = 2 if len(given) <= _EVERY_SUBSET_UP_TO else len(given) - 1
     for subset in (subset for size in range(smallest, len(given) + 1) for subset in combinations(given, size)):
-        blocks = [
-            Opinion(name, name, one.values, ~np.isnan(one.values[:, 0]), one.quality, cuts=one.cuts)
-            for name, one in ((name, given[name]) for name in subset)
-        ]
+        blocks = [as_opinion(name, given[name]) for name in subset]
         for name, rule in recipe.rules.items():
             if rule.decides or unsure.isdisjoint(subset):
                 fitted = rule.fit(

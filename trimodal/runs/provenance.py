@@ -52,9 +52,7 @@ def describe_run(study: Study) -> dict[str, Any]:
                 "dims": block.values.shape[1],
                 "participants": len(np.unique(study.experiment.people[block.present])),
                 "sessions": int(block.present.sum()),
-                "segments": sum(
-                    part.segments for parts in (() if block.parts is None else block.parts) for part in parts
-                ),
+                "segments": sum(part.segments for parts in block.parts_by_session() for part in parts),
             }
             for name, block in study.extraction.blocks.items()
         },
@@ -115,7 +113,7 @@ def _cautions(study: Study) -> list[str]:
             cautions.append(f"The {modality} channel was left out: {cause}.")
     remarks: dict[str, dict[int, str]] = {}
     for block in study.experiment.blocks.values():
-        for part in (part for parts in (() if block.parts is None else block.parts) for part in parts if part.remark):
+        for part in (part for parts in block.parts_by_session() for part in parts if part.remark):
             remarks.setdefault(block.modality, {})[part.item] = part.remark
     for modality, by_item in remarks.items():
         example = next(iter(by_item.values()))

@@ -147,5 +147,5 @@ def _degraded(plan: Plan, blocks: dict[str, Block], pool: Pool) -> list[Conditio
 
 
 def _shared_recordings(block: Block) -> dict[int, frozenset[str]]:
-    sessions = enumerate(() if block.parts is None else block.parts)
+    sessions = enumerate(block.parts_by_session())
     return {row: shared for row, parts in sessions if (shared := frozenset(p.shared for p in parts if p.shared))}
