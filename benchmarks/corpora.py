@@ -13,9 +13,9 @@ from loky import cpu_count
 
 import trimodal
 from benchmarks.harness import main, scratch, show, timed
-from tests.replicas.common import lines, numbers, tarred, write, zipped
-from tests.replicas.daic import interview
-from trimodal.hardware import Allowance, allowing
+from tests.support.replicas.common import lines, numbers, tarred, write, zipped
+from tests.support.replicas.daic import interview
+from trimodal.hardware import Resources, using_resources
 from trimodal.media.sources import open_source
 from trimodal.records import Source
 from trimodal.splits.read import read_split
@@ -142,5 +142,5 @@ def _command(*arguments: object) -> str:
 
 
 if __name__ == "__main__":
-    with allowing(Allowance(threads=cpu_count())):  # what a run grants a job that has the machine to itself
+    with using_resources(Resources(threads=cpu_count())):  # what a run grants a job that has the machine to itself
         main(interview_small, interview_large, wide_table, tar_member, manifest, check)

@@ -12,13 +12,13 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks import harness
-from tests.eeg import plain
-from tests.eeg.checkpoints import save_cbramod, save_labram
-from tests.eeg.signals import SITES, centred_cosines, noise, write_edf, write_mat
+from tests.support import plain_eeg as plain
+from tests.support.eeg_checkpoints import save_cbramod, save_labram
+from tests.support.eeg_signals import SITES, centred_cosines, noise, write_edf, write_mat
 from trimodal.encoders import ENCODERS
-from trimodal.hardware import Allowance, allowing
+from trimodal.hardware import Resources, using_resources
 from trimodal.media.base import Request
-from trimodal.media.eeg.producer import EegProducer
+from trimodal.media.eeg.decoder import EegDecoder
 from trimodal.records import Source
 
 _EEGMAT = [Source("eeg", path) for path in sorted((harness.DATA / "eegmat").glob("*.edf"))]
@@ -27,7 +27,7 @@ _LABELS = [f"EEG {site}" for site in SITES]
 
 def _ours(source: Source, *kinds: str, **settings: object) -> np.ndarray:
     sinks = [ENCODERS.build(kind, settings).open() for kind in kinds]
-    for chunk in EegProducer().stream(source, Request()):
+    for chunk in EegDecoder().stream(source, Request()):
         for sink in sinks:
             sink.push(chunk)
     return np.concatenate([sink.finish().pooled() for sink in sinks])
@@ -93,7 +93,7 @@ def statistics() -> None:
 
 def _network(kind: str, folder: Path, theirs: Callable) -> None:
     long = write_edf(folder / "long.edf", noise(seconds=300), _LABELS)
-    with allowing(Allowance(threads=os.cpu_count() or 1, device="cpu")):
+    with using_resources(Resources(threads=os.cpu_count() or 1, device="cpu")):
         for case, sources in (("6 one-minute recordings", _EEGMAT[:6]), ("a five-minute recording", [long])):
             _compare(f"{kind}, {case}", sources, theirs, lambda source: _ours(source, kind, model=str(folder / kind)))
 
@@ -117,7 +117,7 @@ def spectrograms() -> None:
     from scipy.signal import butter, sosfiltfilt
     from transformers import AutoImageProcessor, AutoModel, logging
 
-    from trimodal.store.models import fetch
+    from trimodal.cache.models import fetch
 
     logging.set_verbosity_error()
     logging.disable_progress_bar()
@@ -132,7 +132,7 @@ def spectrograms() -> None:
         with torch.no_grad():
             return network(**processor(images, return_tensors="pt")).last_hidden_state[:, 0].mean(0).numpy()
 
-    with allowing(Allowance(threads=os.cpu_count() or 1, device="cpu")):
+    with using_resources(Resources(threads=os.cpu_count() or 1, device="cpu")):
         _compare(
             "eeg_spectrogram with ViT-B/16, 3 recordings of 6 channels",
             _EEGMAT[:3],

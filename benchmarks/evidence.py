@@ -10,15 +10,15 @@ from threadpoolctl import threadpool_limits
 
 import trimodal
 from benchmarks.harness import main, scratch, show, timed
-from trimodal.evidence.summary import metric_table
 from trimodal.heads.ridge_path import PENALTIES
 from trimodal.parallel import Pool
-from trimodal.refits.cohort import Cohort
-from trimodal.refits.increment import Addition
-from trimodal.refits.labels import label_statistic
-from trimodal.refits.power import shifted
-from trimodal.runs.recipe import Recipe
-from trimodal.runs.study import make_plan, prepare
+from trimodal.pipeline.plan import make_plan, prepare
+from trimodal.recipe.recipe import Recipe
+from trimodal.stats.permutation.data import PermutationData
+from trimodal.stats.permutation.increment import Addition
+from trimodal.stats.permutation.labels import label_statistic
+from trimodal.stats.permutation.power import shifted
+from trimodal.stats.summary import metric_table
 
 MODALITIES = ("face", "speech", "text", "eeg")
 
@@ -33,7 +33,7 @@ def _refit(people):
     corpus, arrays, labels = _cohort(people, 1536, MODALITIES[:2], 4)
     with Pool(1) as pool:
         experiment = prepare(make_plan(corpus, Recipe.load("handcrafted"), None, False, 0), pool).experiment
-    cohort = Cohort.of(experiment, experiment.blocks, np.zeros(people, dtype=int))
+    cohort = PermutationData.of(experiment, experiment.blocks, np.zeros(people, dtype=int))
     addition = Addition.of(cohort, "face", ["speech"])
     shuffles = addition.exchange.draw(200, np.random.default_rng(0))
     pipeline = make_pipeline(StandardScaler(), RidgeClassifierCV(alphas=PENALTIES * 1536))

@@ -14,16 +14,16 @@ import pandas as pd
 
 from benchmarks import plain_face
 from benchmarks.harness import DATA, main, scratch, show, timed
-from tests.face.clips import encode, images_of, named, painted, plain_track, produce, track_images, write_video
+from tests.support.clips import encode, images_of, named, painted, plain_track, produce, track_images, write_video
+from trimodal.cache.models import ModelRef, fetch
 from trimodal.encoders.face.appearance import Appearance
 from trimodal.encoders.face.behaviour import Behaviour
 from trimodal.encoders.face.lbptop import LbpTop
 from trimodal.encoders.face.lmhi import Lmhi
 from trimodal.encoders.face.pulse import Pulse
-from trimodal.hardware import Allowance, allowing
+from trimodal.hardware import Resources, using_resources
 from trimodal.media.face.track import FACE_MODEL, Track
 from trimodal.records import Source
-from trimodal.store.models import ModelRef, fetch
 
 FACES = DATA / "faces"
 HERE = Path(__file__).parent
@@ -67,9 +67,9 @@ def long_video() -> None:
     """Peak memory and time of `behaviour` on 6 and 60 minutes. The clip is looped at 2 frames a second."""
     script = (
         "import sys, time; from pathlib import Path; from trimodal.encoders.face.behaviour import Behaviour;"
-        "from trimodal.media.base import Request; from trimodal.media.face.producer import FaceProducer;"
-        "from trimodal.records import Source; from trimodal.store.cache import Shelf; sink = Behaviour().open();"
-        "chunks = FaceProducer().stream(Source('video', Path(sys.argv[1])), Request(shelf=Shelf.of(sys.argv[2])));"
+        "from trimodal.media.base import Request; from trimodal.media.face.decoder import FaceDecoder;"
+        "from trimodal.records import Source; from trimodal.cache.disk import Shelf; sink = Behaviour().open();"
+        "chunks = FaceDecoder().stream(Source('video', Path(sys.argv[1])), Request(shelf=Shelf.of(sys.argv[2])));"
         "frames = sum(sink.push(chunk) or len(chunk) for chunk in chunks); sink.finish();"
         "peak = [line.split()[1] for line in open('/proc/self/status') if 'VmHWM' in line][0];"
         "print(f'{int(peak) / 1024:.0f} MB, {1000 * time.process_time() / frames:.1f} ms of CPU a frame')"
@@ -205,5 +205,5 @@ def pulse_traces() -> None:
 
 if __name__ == "__main__":
     speed = [track_one, track_folder, daic_tables, behaviour, lmhi, lbptop, appearance, pulse]
-    with allowing(Allowance(2)):  # what a lone job gets on two cores, and what the peers' libraries take
+    with using_resources(Resources(2)):  # what a lone job gets on two cores, and what the peers' libraries take
         main(*speed, long_video, painted_pulse, pulse_traces)

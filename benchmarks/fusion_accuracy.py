@@ -10,21 +10,21 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import scale
 
 from benchmarks.harness import main
+from trimodal.cross_validation.folds import FoldRows
+from trimodal.cross_validation.loop import Experiment, cross_predict
+from trimodal.cross_validation.systems import OBSERVED, Condition
 from trimodal.fusion import RULES
 from trimodal.learning.blocks import Block, Part
 from trimodal.learning.target import Target
-from trimodal.protocol.folds import FoldRows
-from trimodal.protocol.loop import Experiment, cross_predict
-from trimodal.protocol.systems import OBSERVED, Condition
+from trimodal.recipe.recipe import Recipe
+from trimodal.recipe.systems import define_systems
 from trimodal.records import Features
-from trimodal.runs.lineup import line_up
-from trimodal.runs.recipe import Recipe
 
-Cohort = tuple[dict[str, np.ndarray], np.ndarray]
+PermutationData = tuple[dict[str, np.ndarray], np.ndarray]
 """Each channel as people x segments x dims, and the labels."""
 
 
-def interaction_cohort(seed: int, people: int = 400) -> Cohort:
+def interaction_cohort(seed: int, people: int = 400) -> PermutationData:
     """Each channel is shifted by 0.7 with a random sign; the label is whether the signs agree."""
     rng = np.random.default_rng(seed)
     signs = rng.choice([-1, 1], (2, people))
@@ -37,7 +37,7 @@ def interaction_cohort(seed: int, people: int = 400) -> Cohort:
 
 def additive_cohort(
     seed: int, people: int, shifts: Mapping[str, float], noise_dims: int = 30, segments: int = 1
-) -> Cohort:
+) -> PermutationData:
     """17 in 38 are positive. The class means lie `shifts` apart, in SDs of a pooled feature; 0 gives noise."""
     rng = np.random.default_rng(seed)
     labels = rng.permutation(np.arange(people) < round(people * 17 / 38)).astype(int)
@@ -73,26 +73,26 @@ def auc(scores: Sequence[np.ndarray], labels: np.ndarray, folds: Sequence[FoldRo
     return won / pairs
 
 
-def aucs(cohort: Cohort, rules: Sequence[str], without_face: bool = False) -> dict[str, float]:
+def aucs(cohort: PermutationData, rules: Sequence[str], without_face: bool = False) -> dict[str, float]:
     """By channel and rule. With `without_face`, also each rule with the face masked at test, and trained without it."""
     channels, labels = cohort
     tables = {rule: {"subsets": "face" if without_face else "full"} for rule in rules}
     blocks = {block.name: block for block in map(as_block, channels, channels.values())}
-    systems, _ = line_up(Recipe.from_tables({"fusion": tables, "primary": rules[0]}), blocks)
+    systems, _ = define_systems(Recipe.from_tables({"fusion": tables, "primary": rules[0]}), blocks)
     conditions = [Condition(OBSERVED), Condition("missing", frozenset({"face"}))][: 1 + without_face]
     folds, target = fold_rows(labels), Target("binary", labels.astype(float), ("0", "1"))
-    outcomes = cross_predict(systems, Experiment(blocks, target, np.arange(len(labels)), folds, conditions))
+    results = cross_predict(systems, Experiment(blocks, target, np.arange(len(labels)), folds, conditions))
     found = {}
     for system in (system for system in systems if "@" not in system.name):
         name = system.name.split(":")[-1]
-        for condition in outcomes[system.name][0].tests:
+        for condition in results[system.name][0].tests:
             ablated = 1 < len(system.modalities) < len(channels)
             key = f"{name}, ablated" if ablated else name if condition == OBSERVED else f"{name}, missing"
-            found[key] = auc([one.tests[condition].values[:, 1] for one in outcomes[system.name]], labels, folds)
+            found[key] = auc([one.tests[condition].values[:, 1] for one in results[system.name]], labels, folds)
     return found
 
 
-def logistic_auc(cohort: Cohort) -> float:
+def logistic_auc(cohort: PermutationData) -> float:
     """scikit-learn's default logistic regression on the concatenated features, standardised on the training people."""
     channels, labels = cohort
     values, folds, scores = np.hstack([own.mean(axis=1) for own in channels.values()]), fold_rows(labels), []

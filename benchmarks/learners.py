@@ -10,13 +10,13 @@ from torch import nn
 
 from benchmarks.fusion_accuracy import as_block, auc, fold_rows
 from benchmarks.harness import main, show, timed
+from trimodal.cross_validation.folds import FoldRows
+from trimodal.cross_validation.loop import Experiment, cross_predict
+from trimodal.cross_validation.systems import OBSERVED, System
 from trimodal.heads import HEADS
 from trimodal.heads.sequence import SequenceHead
 from trimodal.learning.target import Target
 from trimodal.parallel import Pool
-from trimodal.protocol.folds import FoldRows
-from trimodal.protocol.loop import Experiment, cross_predict
-from trimodal.protocol.systems import OBSERVED, System
 
 Case = tuple[SequenceHead, np.ndarray]
 
@@ -96,8 +96,8 @@ def ours(cases: list[Case], folds: list[FoldRows], precision: str = "mixed") -> 
     systems = [System(name, head, (name,), (name,)) for name, head in zip(blocks, heads, strict=True)]
     experiment = Experiment(blocks, Target("binary", LABELS.astype(float), ("0", "1")), np.arange(38), folds)
     with Pool() as pool:
-        outcomes = cross_predict(systems, experiment, pool)
-    return [auc([one.tests[OBSERVED].values[:, 1] for one in outcomes[name]], LABELS, folds) for name in blocks]
+        results = cross_predict(systems, experiment, pool)
+    return [auc([one.tests[OBSERVED].values[:, 1] for one in results[name]], LABELS, folds) for name in blocks]
 
 
 def compare(title: str, cases: list[Case], folds: list[FoldRows], *precisions: str) -> float:

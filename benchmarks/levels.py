@@ -12,13 +12,13 @@ import pandas as pd
 
 import trimodal
 from benchmarks.harness import main
-from trimodal.evidence.panel import Panel
+from trimodal.cross_validation.loop import cross_predict
+from trimodal.cross_validation.tables import prediction_table
 from trimodal.parallel import Pool
-from trimodal.protocol.loop import cross_predict
-from trimodal.protocol.tables import prediction_table
-from trimodal.refits.power import shifted
-from trimodal.runs.recipe import Recipe
-from trimodal.runs.study import make_plan, prepare
+from trimodal.pipeline.plan import make_plan, prepare
+from trimodal.recipe.recipe import Recipe
+from trimodal.stats.bootstrap import PredictionArrays
+from trimodal.stats.permutation.power import shifted
 
 COHORTS = int(os.environ.get("COHORTS", "400"))
 POSITIVES = {38: 17, 120: 40}
@@ -119,8 +119,8 @@ def _on_fresh_people(corpus, recipe, seed, features, values, ids):
     systems = [system for system in study.systems if ":" not in system.name or system.name == study.primary]
     sessions = pd.DataFrame({"participant": ids, "session": "1"})
     table = prediction_table(systems, cross_predict(systems, experiment), experiment, sessions)
-    panel = Panel.of(table, experiment.target.kind, draws=1).observed(study.primary, "speech")
-    return {name: estimate.value for name, estimate in panel.metrics().items()}
+    arrays = PredictionArrays.of(table, experiment.target.kind, draws=1).observed(study.primary, "speech")
+    return {name: estimate.value for name, estimate in arrays.metrics().items()}
 
 
 def coverage():

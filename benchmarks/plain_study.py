@@ -23,9 +23,9 @@ from sklearn.preprocessing import StandardScaler
 from transformers import AutoModel, AutoTokenizer
 
 from benchmarks.speech import EARLY, MODEL, plain_hubert, plain_tridep
-from tests.eeg import plain
-from tests.eeg.signals import SITES
-from trimodal.store.models import ModelRef, fetch
+from tests.support import plain_eeg as plain
+from tests.support.eeg_signals import SITES
+from trimodal.cache.models import ModelRef, fetch
 
 TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -58,14 +58,15 @@ def fused_aucs(blocks: dict[str, np.ndarray], labels: np.ndarray) -> pd.Series:
     """A ridge head on each block over five repeats of five folds, averaged over every subset of modalities."""
     modalities, rows = sorted({name.partition("@")[0] for name in blocks}), []
     for train, test in RepeatedStratifiedKFold(n_splits=5, n_repeats=5, random_state=0).split(labels, labels):
-        opinions = {}
+        prediction_blocks = {}
         for name, values in blocks.items():
             scaler = TfidfVectorizer(ngram_range=(1, 2)) if name == "text@tfidf" else StandardScaler()
             head = make_pipeline(scaler, RidgeClassifierCV(np.logspace(0, 4, 8))).fit(values[train], labels[train])
-            opinions.setdefault(name.partition("@")[0], []).append(expit(head.decision_function(values[test])))
+            prediction_blocks.setdefault(name.partition("@")[0], []).append(expit(head.decision_function(values[test])))
         subsets = [subset for size in range(len(modalities)) for subset in combinations(modalities, size + 1)]
         fused = {
-            "+".join(subset): np.mean([np.mean(opinions[one], axis=0) for one in subset], axis=0) for subset in subsets
+            "+".join(subset): np.mean([np.mean(prediction_blocks[one], axis=0) for one in subset], axis=0)
+            for subset in subsets
         }
         rows.append({name: roc_auc_score(labels[test], scores) for name, scores in fused.items()})
     return pd.DataFrame(rows).mean()

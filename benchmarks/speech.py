@@ -85,7 +85,7 @@ def plain_hubert(name: str, paths: Sequence[Path], layers: Sequence[int], tridep
     import torch
     from transformers import AutoModel, Wav2Vec2FeatureExtractor
 
-    from trimodal.store.models import ModelRef, fetch
+    from trimodal.cache.models import ModelRef, fetch
 
     network, prepare = AutoModel.from_pretrained(fetch(ModelRef(name)).path).eval(), Wav2Vec2FeatureExtractor()
     rows = []
@@ -120,7 +120,7 @@ def joined(folder: Path, files: int, seconds: int) -> list[Path]:
 
 
 def ours(paths: Sequence[Path], kind: str, settings: dict[str, Any]) -> tuple[float, Any]:
-    from trimodal.runs.features import extract
+    from trimodal.api.extract import extract
 
     with scratch() as folder:
         rows = [f"p{number:03},{path}" for number, path in enumerate(paths)]

@@ -13,16 +13,16 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import DATA, main, show, timed
+from trimodal.cache.models import ModelRef, fetch
 from trimodal.encoders import ENCODERS
-from trimodal.hardware import Allowance, allowing
+from trimodal.hardware import Resources, using_resources
 from trimodal.media.base import Request
-from trimodal.media.text.producer import TextProducer
+from trimodal.media.text.decoder import TextDecoder
 from trimodal.media.text.transcriber import Transcriber
 from trimodal.media.text.whisper_model import loading_arguments
 from trimodal.media.text.words import in_one_script, words
 from trimodal.parallel import Pool
 from trimodal.records import Features, Source
-from trimodal.store.models import ModelRef, fetch
 
 THREADS = 2
 ITEMS_IN_A_JOB = 64
@@ -42,11 +42,11 @@ def made_up_texts(corpus: str, count: int, shortest: int, longest: int) -> list[
 
 def encode(kind: str, texts: Sequence[str], **settings: str) -> list[Features]:
     """As a worker does, without the cache."""
-    encoder, producer, results = ENCODERS.build(kind, settings), TextProducer(), []
+    encoder, decoder, results = ENCODERS.build(kind, settings), TextDecoder(), []
     for at in range(0, len(texts), ITEMS_IN_A_JOB):
         sinks = {number: encoder.open() for number in range(at, min(at + ITEMS_IN_A_JOB, len(texts)))}
         for number, sink in sinks.items():
-            for turn in producer.stream(Source("text", inline=texts[number]), Request()):
+            for turn in decoder.stream(Source("text", inline=texts[number]), Request()):
                 sink.push(turn)
         results += encoder.finish_all(list(sinks.values()))
     return results
@@ -138,8 +138,8 @@ def errors(references: Sequence[str], texts: Sequence[str]) -> str:
 
 
 def transcribe_one(settings: dict[str, str], language: str, path: Path) -> str:
-    producer = TextProducer(transcriber=Transcriber.parse(settings, "transcriber"))
-    return " ".join(turn.text for turn in producer.stream(Source("audio", path), Request(language=language)))
+    decoder = TextDecoder(transcriber=Transcriber.parse(settings, "transcriber"))
+    return " ".join(turn.text for turn in decoder.stream(Source("audio", path), Request(language=language)))
 
 
 def our_transcripts(corpus: str, language: str, **settings: str) -> tuple[float, str]:
@@ -194,6 +194,6 @@ def error_rates(**settings: str) -> None:
 
 
 if __name__ == "__main__":
-    with allowing(Allowance(THREADS, "cpu")):
+    with using_resources(Resources(THREADS, "cpu")):
         cases = [bert_minilm, bert_mpnet, bert_multilingual, bert_chinese, tfidf, lexical]
         main(*cases, *([transcription_english, transcription_chinese] if find_spec("whisperx") else []))

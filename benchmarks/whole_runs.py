@@ -30,7 +30,7 @@ def trimodal(*arguments: object) -> float:
 def write_real_cohort(folder: Path) -> pd.DataFrame:
     """Real recordings of unrelated people put side by side: 9 s of video, 20 s of speech, 60 s of EEG, 100 words."""
     from benchmarks.text import made_up_texts
-    from tests.face.clips import images_of, write_video
+    from tests.support.clips import images_of, write_video
 
     clips, eeg = sorted((DATA / "grid").glob("*.mpg")), sorted((DATA / "eegmat").glob("*.edf"))
     voices, rows = pd.read_csv(DATA / "ravdess" / "manifest.csv").groupby(["participant", "label"])["speech"], []
@@ -51,9 +51,9 @@ def raw_to_report() -> None:
     """CBraMod has its published size and random weights. The plain scripts give no intervals, tests or report."""
     from benchmarks.face import HERE, MEDIAPIPE_PYTHON
     from benchmarks.plain_study import TEXT_MODEL
-    from tests.eeg.checkpoints import save_cbramod
+    from tests.support.eeg_checkpoints import save_cbramod
+    from trimodal.cache.models import fetch
     from trimodal.media.face.track import FACE_MODEL
-    from trimodal.store.models import fetch
 
     with scratch() as folder:
         videos = [folder / name for name in write_real_cohort(folder)["face"]]

@@ -13,9 +13,9 @@ from trimodal.corpora.settings import CorpusSettings
 from trimodal.encoders import ENCODERS
 from trimodal.fusion import RULES
 from trimodal.heads import HEADS
-from trimodal.media.base import PRODUCERS
-from trimodal.media.damages import DAMAGES
-from trimodal.runs.recipe import RecipeSettings
+from trimodal.media.base import DECODERS
+from trimodal.media.degradations import DEGRADATIONS
+from trimodal.recipe.recipe import RecipeSettings
 
 PAGE = Path(__file__).with_name("settings.md")
 
@@ -31,7 +31,7 @@ def page() -> str:
         "The recipe": {"Top level": RecipeSettings, "`[corpus]`": CorpusSettings}
     }
     groups["The recipe"] |= dict(_nested(RecipeSettings, ""))
-    titles = {"Decoders": PRODUCERS, "Encoders": ENCODERS, "Heads": HEADS, "Fusion rules": RULES}
+    titles = {"Decoders": DECODERS, "Encoders": ENCODERS, "Heads": HEADS, "Fusion rules": RULES}
     for title, registry in titles.items():
         own = {
             kind: found
@@ -54,7 +54,7 @@ def page() -> str:
         "| kind | what it does |",
         "| --- | --- |",
     ]
-    lines += [f"| `{kind}` | {_one_line(DAMAGES.find(kind).__doc__)} |" for kind in DAMAGES.kinds()]
+    lines += [f"| `{kind}` | {_one_line(DEGRADATIONS.find(kind).__doc__)} |" for kind in DEGRADATIONS.kinds()]
     return "\n".join(lines) + "\n"
 
 

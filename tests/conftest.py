@@ -1,9 +1,14 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+
+import trimodal
+from trimodal.parallel import Pool
+from trimodal.terminal import console
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -39,8 +44,8 @@ def shared():
 @pytest.fixture(scope="session")
 def hub_model():
     """Fetches a hub model by name and gives the name back."""
+    from trimodal.cache.models import ModelRef, fetch
     from trimodal.errors import UserError
-    from trimodal.store.models import ModelRef, fetch
 
     def need(name):
         try:
@@ -64,3 +69,86 @@ def cli():
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def faces(shared):
+    return shared / "data" / "faces"
+
+
+@pytest.fixture(scope="session")
+def talking(shared):
+    """A second of a real face, 360 x 288."""
+    from tests.support.clips import images_of
+
+    return images_of(shared / "data" / "grid" / "bbaf2n.mpg", 25)
+
+
+@pytest.fixture(scope="session")
+def talking_track(talking):
+    from tests.support.clips import track_images
+
+    return track_images(talking)
+
+
+@pytest.fixture(scope="session")
+def encode():
+    """Encodes texts or sources together, as a worker does."""
+    from trimodal.encoders import ENCODERS
+    from trimodal.media.base import Request
+    from trimodal.media.text.decoder import TextDecoder
+    from trimodal.records import Source
+
+    def run(kind, texts, language=None, **settings):
+        encoder = ENCODERS.build(kind, settings).for_language(language)
+        sinks = [encoder.open() for _ in texts]
+        for sink, text in zip(sinks, texts, strict=True):
+            source = text if isinstance(text, Source) else Source("text", inline=text)
+            for turn in TextDecoder().stream(source, Request(language=language)):
+                sink.push(turn)
+        return encoder.finish_all(sinks)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory):
+    """The folder of a stand-in for each kind of pretrained encoder."""
+    from tests.support.eeg_checkpoints import save_cbramod, save_labram
+    from tests.support.stand_ins import save_bert, save_hubert, save_vit
+
+    folder = tmp_path_factory.mktemp("models")
+    save_cbramod(folder / "cbramod", layers=1)
+    save_labram(folder / "labram", layers=1)
+    vit = save_vit(folder / "vit")
+    return {
+        "cbramod": str(folder / "cbramod"),
+        "labram": str(folder / "labram"),
+        "hubert": save_hubert(folder / "hubert"),
+        "bert": save_bert(folder / "bert"),
+        "eeg_spectrogram": vit,
+        "speech_spectrogram": vit,
+    }
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Jobs run on a thread, which spares each run's workers the import of torch and the model libraries."""
+    with ThreadPoolExecutor(1) as thread:
+        monkeypatch.setattr(Pool, "_open", lambda _: thread)
+        yield
+
+
+@pytest.fixture
+def run(tmp_path, capsys, monkeypatch):
+    """Runs a recipe through to its report, as the command does. Gives the result and what was printed."""
+    from tests.support.stand_ins import QUICK
+
+    monkeypatch.setattr(console, "quiet", False)
+
+    def run_recipe(data, recipe, overrides=None, out="run"):
+        result = trimodal.run(data, recipe, tmp_path / out, overrides=QUICK | (overrides or {}), workers=1)
+        assert (tmp_path / out / "report.html").is_file()
+        return result, capsys.readouterr().out
+
+    return run_recipe

@@ -11,7 +11,7 @@ DEVICES = ("auto", "cpu", "cuda", "mps")
 
 
 @dataclass(frozen=True)
-class Allowance:
+class Resources:
     threads: int = 1
     """For network runtimes. BLAS always gets one, so that results do not depend on the number of workers."""
     device: str = "auto"
@@ -21,29 +21,29 @@ class Allowance:
             raise UserError(f"--device: '{self.device}' is not a device. {suggest(self.device, DEVICES)}")
 
 
-_allowance: ContextVar[Allowance | None] = ContextVar("allowance", default=None)
+_resources: ContextVar[Resources | None] = ContextVar("allowance", default=None)
 
 
-def allowance() -> Allowance:
-    return _allowance.get() or Allowance()
+def granted_resources() -> Resources:
+    return _resources.get() or Resources()
 
 
 @contextmanager
-def allowing(granted: Allowance) -> Iterator[None]:
-    token = _allowance.set(granted)
+def using_resources(granted: Resources) -> Iterator[None]:
+    token = _resources.set(granted)
     try:
         yield
     finally:
-        _allowance.reset(token)
+        _resources.reset(token)
 
 
 def torch_device() -> str:
     """Import torch, give it this job's threads, and name the device to use."""
     import torch
 
-    torch.set_num_threads(allowance().threads)
+    torch.set_num_threads(granted_resources().threads)
     available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    asked = allowance().device
+    asked = granted_resources().device
     if asked == "auto":
         return next(name for name, there in available.items() if there)
     if not available[asked]:

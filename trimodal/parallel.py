@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 from threadpoolctl import threadpool_limits
 
 from trimodal.errors import UserError
-from trimodal.hardware import Allowance, allowing
+from trimodal.hardware import Resources, using_resources
 from trimodal.watchdog import follow_parent
 
 J = TypeVar("J")
@@ -37,7 +37,7 @@ class Pool:
             raise UserError(f"--workers: {workers} is too few. Give 1 or more.")
         self._cores = loky.cpu_count()
         self.workers = min(self._cores, workers or max(1, psutil.virtual_memory().total // BYTES_PER_WORKER))
-        self.device = Allowance(device=device).device
+        self.device = Resources(device=device).device
         self._client = _connect(cluster) if cluster else None
         self._executor: Any = None
 
@@ -65,7 +65,7 @@ class Pool:
         """Yield (position, result) as jobs finish. `inline` keeps work too small to send in this process."""
         if inline:
             for position, job in enumerate(jobs):
-                yield position, _call(function, job, Allowance(1, self.device))
+                yield position, _call(function, job, Resources(1, self.device))
             return
         for position, result in self.map_surviving(function, jobs):
             if isinstance(result, Crash):
@@ -75,7 +75,7 @@ class Pool:
     def map_surviving(self, function: Callable[[J], R], jobs: Sequence[J]) -> Iterator[tuple[int, R | Crash]]:
         """Like `map`, but a job that kills its process gives `Crash`, and the others go on."""
         threads = 1 if self._client else self._cores // max(1, min(self.workers, len(jobs)))
-        granted = Allowance(threads, self.device)
+        granted = Resources(threads, self.device)
         waiting = list(reversed(range(len(jobs))))
         suspects: list[int] = []
         running: dict[Future[R], int] = {}
@@ -100,7 +100,7 @@ class Pool:
         """How many jobs to keep in flight."""
         return 2 * (max(1, sum(self._client.nthreads().values())) if self._client else self.workers)
 
-    def _submit(self, function: Callable[[J], R], job: J, granted: Allowance) -> Future[R]:
+    def _submit(self, function: Callable[[J], R], job: J, granted: Resources) -> Future[R]:
         try:
             return self._open().submit(_call_on_cluster if self._client else _call, function, job, granted)
         except BrokenExecutor as error:
@@ -120,12 +120,12 @@ class Pool:
         return self._executor
 
 
-def _call(function: Callable[[J], R], job: J, granted: Allowance) -> R:
-    with allowing(granted):
+def _call(function: Callable[[J], R], job: J, granted: Resources) -> R:
+    with using_resources(granted):
         return function(job)
 
 
-def _call_on_cluster(function: Callable[[J], R], job: J, granted: Allowance) -> R:
+def _call_on_cluster(function: Callable[[J], R], job: J, granted: Resources) -> R:
     with threadpool_limits(1, "blas"):
         return _call(function, job, granted)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from trimodal.store.cache import Shelf, cache_folder
+from trimodal.cache.disk import DiskCache, cache_folder
 
 # Importing `openvino` imports its model converter, if it can, and that reports the import to Intel. The runtime
 # itself needs neither module, and None in `sys.modules` makes an import of them fail.
@@ -39,13 +39,13 @@ def compile_for_cpu(model: Any, threads: int = 1, precision: str = "f32") -> Any
 
 def compile_once(read_model: Callable[[], Any], revision: Any) -> Any:
     """A small model compiled for one thread, from the cache if this kind of processor has compiled it before."""
-    core, shelf = openvino_core(), Shelf(cache_folder("models") / "compiled")
+    core, cache = openvino_core(), DiskCache(cache_folder("models") / "compiled")
     processor = [core.get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
     key = [revision, openvino().get_version(), processor]
-    if entry := shelf.get(key):
+    if entry := cache.get(key):
         return core.import_model(entry[1]["model"].tobytes(), "CPU", _settings(1, "f32"))
     compiled = compile_for_cpu(read_model())
-    shelf.put(key, None, {"model": np.frombuffer(compiled.export_model().getvalue(), np.uint8)})
+    cache.put(key, None, {"model": np.frombuffer(compiled.export_model().getvalue(), np.uint8)})
     return compiled
 
 

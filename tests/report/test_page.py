@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import trimodal
-from tests.cohorts import QUICK, gaussian, quick_run, value, write_manifest
+from tests.support.cohorts import QUICK, gaussian, quick_run, value, write_manifest
 from trimodal.report.clinical import anonymous
 
 HOSTILE = "=cmd|'/C calc'!A0 <script>alert(1)</script> $x^$ 50% {{ 7 * 7 }}"

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.splits.cohorts import ids_of, target_of
+from tests.support.split_cohorts import ids_of, target_of
 from trimodal.errors import UserError
 from trimodal.splits.make import make_hold_out, make_leave_one_out, make_split
 

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.splits.cohorts import ids_of, target_of
+from tests.support.split_cohorts import ids_of, target_of
 from trimodal.errors import UserError
 from trimodal.splits.make import make_hold_out, make_split
 from trimodal.splits.read import read_split, write_split

@@ -4,7 +4,7 @@ import sklearn
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, PredefinedSplit, cross_val_predict, cross_val_score
 
-from tests.splits.cohorts import ids_of, target_of
+from tests.support.split_cohorts import ids_of, target_of
 from trimodal.errors import UserError
 from trimodal.splits.make import make_split
 from trimodal.splits.split import Fold, Split

@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.splits.cohorts import ids_of, write_manifest
+from tests.support.split_cohorts import ids_of, write_manifest
+from trimodal.api.publish_split import publish_split
+from trimodal.api.verify_split import verify_split
 from trimodal.corpora.corpus import Corpus, Item
 from trimodal.corpora.labels import resolve_target
 from trimodal.corpora.layouts import load
 from trimodal.errors import UserError
+from trimodal.pipeline.split_keys import keys_of
+from trimodal.pipeline.splitting import choose_split, matched, split_corpus
 from trimodal.records import Source
-from trimodal.runs.split_checks import verify_split
-from trimodal.runs.split_keys import keys_of
-from trimodal.runs.split_publishing import publish_split
-from trimodal.runs.splitting import choose_split, matched, split_corpus
 from trimodal.splits.read import read_split
 from trimodal.splits.split import Fold, Split
 

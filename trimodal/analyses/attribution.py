@@ -6,20 +6,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from trimodal.analyses.bench import Analysis, Bench, find_system, require_system
+from trimodal.analyses.base import Analysis, FittedSystems, find_system, require_system
 from trimodal.analyses.settings import AttributionSettings
 from trimodal.analyses.tasks import on_tasks, tasks_of
+from trimodal.cross_validation.calibrated import CalibratedModel
+from trimodal.cross_validation.loop import FoldResults, cross_predict
+from trimodal.cross_validation.systems import System
 from trimodal.errors import UserError
-from trimodal.evidence.gains import gain_metric
 from trimodal.fusion.side_by_side import SideBySide
 from trimodal.heads.sequence import Network, SequenceHead
 from trimodal.learning.blocks import Block
 from trimodal.learning.decision import DecisionSettings
 from trimodal.learning.learner import Blocks, State, any_present
 from trimodal.learning.target import Target
-from trimodal.protocol.loop import Outcomes, cross_predict
-from trimodal.protocol.predictor import Predictor
-from trimodal.protocol.systems import System
+from trimodal.stats.increments import gain_metric
 
 ALL_TASKS = "all"
 _TITLE = "Feature attribution"
@@ -53,8 +53,8 @@ def check_attribution(settings: AttributionSettings, systems: Sequence[System]) 
             )
 
 
-def attribute(bench: Bench, settings: AttributionSettings) -> Analysis:
-    system, experiment = _explained(bench, settings), bench.experiment
+def attribute(fitted: FittedSystems, settings: AttributionSettings) -> Analysis:
+    system, experiment = _explained(fitted, settings), fitted.experiment
     folds = [fold for fold in experiment.folds if fold.repeat == experiment.folds[0].repeat]
     found: list[tuple[pd.DataFrame, dict[str, object]]] = []
     if system:
@@ -64,7 +64,7 @@ def attribute(bench: Bench, settings: AttributionSettings) -> Analysis:
             own = blocks if task is None else {name: on_tasks(block, [task]) for name, block in blocks.items()}
             trial = replace(experiment, blocks=own, folds=folds, decision=DecisionSettings())
             named = replace(system, name=f"{system.name}@attribution {task!r}")
-            found += _classes(replace(bench, experiment=trial), named, task or ALL_TASKS, settings.top)
+            found += _classes(replace(fitted, experiment=trial), named, task or ALL_TASKS, settings.top)
     if not (system and found):
         said = "Attribution was left out: no network could be trained on features other than word counts."
         return Analysis(_TITLE, [said], brief=[said])
@@ -85,15 +85,15 @@ def attribute(bench: Bench, settings: AttributionSettings) -> Analysis:
     )
 
 
-def _explained(bench: Bench, settings: AttributionSettings) -> System | None:
+def _explained(fitted: FittedSystems, settings: AttributionSettings) -> System | None:
     """The network with all its seeds, on the blocks that it reads. Counts are hashed words, which have no names."""
-    blocks = bench.experiment.blocks
+    blocks = fitted.experiment.blocks
     if settings.system is None:
         dense = [name for name, block in blocks.items() if block.scaling != "counts"]
         inputs = tuple([name for name in dense if blocks[name].names] or dense)
         system: System | None = System("a small MLP", small_network(), inputs, ())
     else:
-        system = find_system(bench.systems, settings.system)
+        system = find_system(fitted.systems, settings.system)
     if not (system and system.learner and system.inputs):
         return None
     read = system.learner.reads([blocks[name] for name in system.inputs])
@@ -113,7 +113,7 @@ class _Fold:
 
     def explain(self) -> tuple[np.ndarray, np.ndarray]:
         """Attributions, seeds x sessions x outputs x dims; and each output's fall without each dim."""
-        network = Predictor.restore(self.head, self.state).fitted
+        network = CalibratedModel.restore(self.head, self.state).fitted
         assert isinstance(network, Network)
         attributions = np.concatenate(list(network.attributions(self.blocks).values()), axis=-1)
         whole = network.predict(self.blocks)
@@ -131,36 +131,38 @@ def _without_each_dim(network: Network) -> Iterator[Network]:
             yield replace(network, reader=replace(network.reader, projections=changed))
 
 
-def _explain_folds(bench: Bench, system: System, outcomes: Outcomes) -> tuple[np.ndarray, ...] | None:
+def _explain_folds(fitted: FittedSystems, system: System, results: FoldResults) -> tuple[np.ndarray, ...] | None:
     """The labelled test rows, their attributions and their falls."""
-    experiment, head = bench.experiment, system.learner
+    experiment, head = fitted.experiment, system.learner
     assert isinstance(head, SequenceHead)
     blocks = list(experiment.blocks.values())
     usable = any_present(blocks) & experiment.target.labelled
     jobs, rows = [], []
-    for fold, outcome in zip(experiment.folds, outcomes[system.name], strict=True):
-        if outcome.state and len(tested := fold.test[usable[fold.test]]):
-            jobs.append(_Fold(head, outcome.state, [block.take(tested) for block in blocks]))
+    for fold, result in zip(experiment.folds, results[system.name], strict=True):
+        if result.state and len(tested := fold.test[usable[fold.test]]):
+            jobs.append(_Fold(head, result.state, [block.take(tested) for block in blocks]))
             rows.append(tested)
     if not jobs:
         return None
     small = sum(block.values.size for block in blocks) < _WORTH_WORKERS
-    done = dict(bench.pool.map(_Fold.explain, jobs, inline=small))
+    done = dict(fitted.pool.map(_Fold.explain, jobs, inline=small))
     attributions, falls = zip(*(done[at] for at in sorted(done)), strict=True)
     return np.concatenate(rows), np.concatenate(attributions, axis=1), np.concatenate(falls)
 
 
-def _classes(bench: Bench, system: System, task: str, top: int) -> Iterator[tuple[pd.DataFrame, dict[str, object]]]:
+def _classes(
+    fitted: FittedSystems, system: System, task: str, top: int
+) -> Iterator[tuple[pd.DataFrame, dict[str, object]]]:
     """For each class its features in order, and a row on their stability."""
-    experiment = bench.experiment
-    outcomes = cross_predict([system], experiment, bench.pool, bench.memo, keep_state=True)
-    if (explained := _explain_folds(bench, system, outcomes)) is None:
+    experiment = fitted.experiment
+    results = cross_predict([system], experiment, fitted.pool, fitted.checkpoints, keep_state=True)
+    if (explained := _explain_folds(fitted, system, results)) is None:
         return
     rows, attributions, falls = explained
     blocks, target = [block.take(rows) for block in experiment.blocks.values()], experiment.target.take(rows)
-    panel = bench.panel([system], outcomes)
-    metric = gain_metric(panel)
-    score = dict(zip(("value", "low", "high"), panel.metrics()[metric].row(0), strict=True))
+    arrays = fitted.arrays([system], results)
+    metric = gain_metric(arrays)
+    score = dict(zip(("value", "low", "high"), arrays.metrics()[metric].row(0), strict=True))
     correlations = pd.concat([_correlations(block, target.values) for block in blocks], ignore_index=True)
     for name, members, output, sign in _groups(target):
         by_seed = pd.DataFrame(sign * attributions[:, members, output].mean(axis=1).T)

@@ -8,15 +8,15 @@ from math import isfinite
 import numpy as np
 
 from trimodal.analyses.attribution import small_network
-from trimodal.analyses.bench import find_system
+from trimodal.analyses.base import find_system
 from trimodal.analyses.optimistic import searched_counts
 from trimodal.analyses.settings import AnalysisSettings
 from trimodal.corpora.duplicates import opens_quickly
+from trimodal.cross_validation.folds import FoldRows
+from trimodal.cross_validation.systems import System, lineage
 from trimodal.errors import UnusableError
-from trimodal.extraction.plan import Channel
+from trimodal.extraction.plan import FeatureSet
 from trimodal.learning.blocks import Block
-from trimodal.protocol.folds import FoldRows
-from trimodal.protocol.systems import System, lineage
 
 _PROBED = 12
 """Recordings of a modality whose lengths stand for the rest."""
@@ -26,12 +26,12 @@ Workload = list[tuple[System, int]]
 marked `calibrate` if each outer fold needs its inner folds too."""
 
 
-def encoding_cost(channels: Sequence[Channel]) -> Iterator[str]:
+def encoding_cost(feature_sets: Sequence[FeatureSet]) -> Iterator[str]:
     """A line for each modality."""
-    for modality in sorted({channel.modality for channel in channels}):
-        own = [channel for channel in channels if channel.modality == modality]
-        items = len({position for channel in own for position in channel.sources})
-        models = len({model for channel in own for model in channel.models()})
+    for modality in sorted({feature_set.modality for feature_set in feature_sets}):
+        own = [feature_set for feature_set in feature_sets if feature_set.modality == modality]
+        items = len({position for feature_set in own for position in feature_set.sources})
+        models = len({model for feature_set in own for model in feature_set.models()})
         seconds = next(filter(None, map(_seconds, own)), None)
         length = f", about {_duration(seconds)}" if seconds else ""
         yield (
@@ -86,14 +86,14 @@ def _changed(system: System, **settings: object) -> System:
     return replace(system, learner=system.learner and system.learner.model_copy(update=settings))
 
 
-def _seconds(channel: Channel) -> float | None:
-    sources = [source for source in channel.sources.values() if opens_quickly(source)]
+def _seconds(feature_set: FeatureSet) -> float | None:
+    sources = [source for source in feature_set.sources.values() if opens_quickly(source)]
     found = []
     for at in np.random.default_rng(0).permutation(len(sources))[:_PROBED]:
         with suppress(UnusableError, OSError, ValueError):  # extraction reports a recording that cannot be read
-            found.append(channel.producer.probe(sources[at]))
+            found.append(feature_set.decoder.probe(sources[at]))
     known = [seconds for seconds in found if seconds]
-    return sum(known) / len(known) * len(channel.sources) if known else None
+    return sum(known) / len(known) * len(feature_set.sources) if known else None
 
 
 def _duration(seconds: float) -> str:

@@ -7,14 +7,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from trimodal.analyses.bench import Analysis, Bench, spread_text
+from trimodal.analyses.base import Analysis, FittedSystems, spread_text
+from trimodal.cross_validation.calibrated import Predictions
+from trimodal.cross_validation.loop import FoldResults, as_block, cross_predict
+from trimodal.cross_validation.systems import OBSERVED, System, lineage
 from trimodal.errors import UserError
-from trimodal.evidence.gains import improvement
 from trimodal.fusion.late import Bayesian, Pooling, search_weights
 from trimodal.heads.estimator import EstimatorHead
-from trimodal.protocol.loop import Outcomes, as_opinion, cross_predict
-from trimodal.protocol.predictor import Forecast
-from trimodal.protocol.systems import OBSERVED, System, lineage
+from trimodal.stats.increments import improvement
 
 _COUNT_METRICS = {"binary": "f1_positive", "ordered": "macro_f1", "score": "mae"}
 _COLUMNS = ["system", "metric", "nested", "nested_sd", "optimistic", "optimistic_sd", "gap", "chosen_on_test"]
@@ -23,20 +23,20 @@ Choice = tuple[str, str, pd.Series]
 """What was chosen, the metric that chose it, and that metric in each fold."""
 
 
-def optimistic_figures(bench: Bench) -> Analysis | None:
+def optimistic_figures(fitted: FittedSystems) -> Analysis | None:
     """None if no system searches for weights or a count."""
-    rows, bench = [], replace(bench, draws=1)
-    for system in bench.systems:
-        if not (choice := _best_weights(bench, system) or _best_count(bench, system)):
+    rows, fitted = [], replace(fitted, draws=1)
+    for system in fitted.systems:
+        if not (choice := _best_weights(fitted, system) or _best_count(fitted, system)):
             continue
         chosen, metric, best = choice
-        nested = _by_fold(bench, [system], bench.outcomes, metric).iloc[0]
+        nested = _by_fold(fitted, [system], fitted.results, metric).iloc[0]
         gap = improvement(metric) * (best.mean() - nested.mean())
         rows.append((system.name, metric, nested.mean(), nested.std(), best.mean(), best.std(), gap, chosen))
     if not rows:
         return None
     table = pd.DataFrame(rows, columns=_COLUMNS)
-    own = table[table["system"].isin([system.name for system in lineage(bench.systems, bench.primary)])]
+    own = table[table["system"].isin([system.name for system in lineage(fitted.systems, fitted.primary)])]
     return Analysis(
         "Optimistic figures",
         [
@@ -59,45 +59,47 @@ def searched_counts(system: System) -> list[int]:
     return sorted(set(head.counts)) if isinstance(head, EstimatorHead) and head.selection and head.counts[1:] else []
 
 
-def _best_weights(bench: Bench, system: System) -> Choice | None:
-    rule, target, folds = system.learner, bench.experiment.target, bench.experiment.folds
+def _best_weights(fitted: FittedSystems, system: System) -> Choice | None:
+    rule, target, folds = system.learner, fitted.experiment.target, fitted.experiment.folds
     if not (isinstance(rule, Pooling) and rule.weights == "grid"):
         return None
     tested = np.concatenate([fold.test for fold in folds])
     if isinstance(rule, Bayesian) and rule.prior == "training" and target.kind == "binary":
         everyone = np.union1d(tested, folds[0].train)
         rule = rule.model_copy(update={"prior": float(np.nanmean(target.values[everyone]))})
-    opinions = [as_opinion(name, _all_folds(bench.outcomes, name)) for name in system.inputs]
-    counted = target.labelled[tested] & np.any([opinion.present for opinion in opinions], axis=0)
+    prediction_blocks = [as_block(name, _all_folds(fitted.results, name)) for name in system.inputs]
+    counted = target.labelled[tested] & np.any(
+        [prediction_block.present for prediction_block in prediction_blocks], axis=0
+    )
     if not counted.any():
         return None
     number = np.repeat(np.arange(len(folds)), [len(fold.test) for fold in folds])
     rows = [np.flatnonzero(counted & (number == at)) for at in range(len(folds))]
-    weights, scores = search_weights(rule, opinions, target.values[tested], rows)
+    weights, scores = search_weights(rule, prediction_blocks, target.values[tested], rows)
     chosen = ", ".join(f"{name} {weight:.2f}" for name, weight in zip(system.inputs, weights, strict=True))
     return f"weights {chosen}", "rmse" if target.kind == "score" else "macro_f1", pd.Series(scores)
 
 
-def _all_folds(outcomes: Outcomes, name: str) -> Forecast:
-    parts = (vars(outcome.tests[OBSERVED]).values() for outcome in outcomes[name])
-    return Forecast(*map(np.concatenate, zip(*parts, strict=True)))
+def _all_folds(results: FoldResults, name: str) -> Predictions:
+    parts = (vars(result.tests[OBSERVED]).values() for result in results[name])
+    return Predictions(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _best_count(bench: Bench, system: System) -> Choice | None:
+def _best_count(fitted: FittedSystems, system: System) -> Choice | None:
     """The smallest count with the best score."""
     if not (system.learner and (counts := searched_counts(system))):
         return None
-    width = bench.experiment.blocks[system.inputs[0]].values.shape[1]
+    width = fitted.experiment.blocks[system.inputs[0]].values.shape[1]
     fixed: dict[int, System] = {}
-    outcomes: Outcomes = {}
+    results: FoldResults = {}
     for count in sorted({min(count, width) for count in counts}):
         head = system.learner.model_copy(update={"counts": [count]})
         one = replace(system, name=f"{system.name}@optimistic {count}", learner=head)
         with suppress(UserError):  # a count that the estimator refuses drops out, as in the nested search
-            outcomes |= cross_predict([one], bench.experiment, bench.pool, bench.memo)
+            results |= cross_predict([one], fitted.experiment, fitted.pool, fitted.checkpoints)
             fixed[count] = one
-    metric = _COUNT_METRICS[bench.experiment.target.kind]
-    scores = _by_fold(bench, list(fixed.values()), outcomes, metric).set_axis(list(fixed))
+    metric = _COUNT_METRICS[fitted.experiment.target.kind]
+    scores = _by_fold(fitted, list(fixed.values()), results, metric).set_axis(list(fixed))
     merit = (improvement(metric) * scores.mean(axis=1)).round(12).dropna()
     if merit.empty:
         return None
@@ -105,5 +107,5 @@ def _best_count(bench: Bench, system: System) -> Choice | None:
     return f"{best} feature{'s' * (best != 1)}", metric, scores.loc[best]
 
 
-def _by_fold(bench: Bench, systems: Sequence[System], outcomes: Outcomes, metric: str) -> pd.DataFrame:
-    return pd.DataFrame(bench.panel(systems, outcomes).by_fold()[metric])
+def _by_fold(fitted: FittedSystems, systems: Sequence[System], results: FoldResults, metric: str) -> pd.DataFrame:
+    return pd.DataFrame(fitted.arrays(systems, results).by_fold()[metric])

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from trimodal.analyses.bench import Analysis, spread_text
+from trimodal.analyses.base import Analysis, spread_text
 from trimodal.analyses.settings import Publication
-from trimodal.protocol.systems import OBSERVED
+from trimodal.cross_validation.systems import OBSERVED
 
 _PREFIXES = {"metrics": "", "score_metrics": "", "binary_metrics": "binary_"}
 _COLUMNS = ["system", "metric", "published", "published_sd", "this_run", "this_run_sd", "source", "note"]

@@ -7,18 +7,18 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from trimodal.analyses.bench import Analysis, Bench, find_system, require_system
+from trimodal.analyses.base import Analysis, FittedSystems, find_system, require_system
 from trimodal.analyses.settings import MOST_TASKS, TaskSettings
+from trimodal.cross_validation.loop import Experiment, cross_predict
+from trimodal.cross_validation.systems import OBSERVED, System, lineage
 from trimodal.errors import UserError, suggest
-from trimodal.evidence.clinical import two_classes
-from trimodal.evidence.comparison import rank_systems
-from trimodal.evidence.gains import gain_metric
-from trimodal.evidence.panel import Panel
-from trimodal.evidence.settings import ALPHA
 from trimodal.learning.blocks import Block
 from trimodal.learning.target import Kind
-from trimodal.protocol.loop import Experiment, cross_predict
-from trimodal.protocol.systems import OBSERVED, System, lineage
+from trimodal.stats.bootstrap import PredictionArrays
+from trimodal.stats.clinical import two_classes
+from trimodal.stats.comparison import rank_systems
+from trimodal.stats.increments import gain_metric
+from trimodal.stats.settings import ALPHA
 
 NO_TASK = "no task"
 _TITLE = "Task ablation"
@@ -52,16 +52,16 @@ def check_tasks(
         raise UserError(f"{place}.metric: {settings.metric} does not suit this target. Set it to {other}, for one.")
 
 
-def ablate_tasks(bench: Bench, settings: TaskSettings) -> Analysis:
+def ablate_tasks(fitted: FittedSystems, settings: TaskSettings) -> Analysis:
     found: list[dict[str, pd.DataFrame]] = []
     said = []
-    for name in settings.systems or [bench.primary]:
-        system = find_system(bench.systems, name)
-        panel = _every_combination(bench, system, settings.only) if system else None
-        if system is None or panel is None:
+    for name in settings.systems or [fitted.primary]:
+        system = find_system(fitted.systems, name)
+        arrays = _every_combination(fitted, system, settings.only) if system else None
+        if system is None or arrays is None:
             said.append(f"Tasks, {name}: not compared, since fewer than two have usable data from the same people.")
             continue
-        tables = _compared(panel, settings.metric or gain_metric(panel))
+        tables = _compared(arrays, settings.metric or gain_metric(arrays))
         found.append({key: table.assign(system=system.name)[["system", *table]] for key, table in tables.items()})
         said.append(f"Tasks, {system.name}: {_verdict(tables)}")
     method = (
@@ -85,9 +85,9 @@ def on_tasks(block: Block, tasks: Collection[str]) -> Block:
     return block.refiltered(lambda part: (part.task or NO_TASK) in tasks)
 
 
-def _every_combination(bench: Bench, system: System, only: Collection[str]) -> Panel | None:
+def _every_combination(fitted: FittedSystems, system: System, only: Collection[str]) -> PredictionArrays | None:
     """A series for each combination that answers anybody. What reads the same items twice is fitted once."""
-    parts, experiment = lineage(bench.systems, system.name), bench.experiment
+    parts, experiment = lineage(fitted.systems, system.name), fitted.experiment
     has = {name: tasks_of([block]) for name, block in experiment.blocks.items()}
     reach = _reach(parts, experiment, has)
     tasks = sorted(task for task in reach[system.name] if task in only or not only)
@@ -109,11 +109,11 @@ def _every_combination(bench: Bench, system: System, only: Collection[str]) -> P
                 if not part.late and name not in blocks:
                     blocks[name], shared[name] = on_tasks(blocks[old], subset), shared.get(old, {})
     wider = replace(experiment, blocks=blocks, shared=shared)
-    outcomes = cross_predict(list(systems.values()), wider, bench.pool, bench.memo, known=bench.outcomes)
+    results = cross_predict(list(systems.values()), wider, fitted.pool, fitted.checkpoints, known=fitted.results)
     whole = [systems[renamed(system.name, reach[system.name], subset)] for subset in subsets]
-    panel = replace(bench.panel(whole, outcomes), series=[(" + ".join(subset), OBSERVED) for subset in subsets])
-    panel = panel.take(np.flatnonzero(panel.n).tolist()).paired()
-    return panel if len(panel.series) > 1 and panel.counted.any() else None
+    arrays = replace(fitted.arrays(whole, results), series=[(" + ".join(subset), OBSERVED) for subset in subsets])
+    arrays = arrays.take(np.flatnonzero(arrays.n).tolist()).paired()
+    return arrays if len(arrays.series) > 1 and arrays.counted.any() else None
 
 
 def _reach(parts: Sequence[System], experiment: Experiment, has: Mapping[str, set[str]]) -> dict[str, set[str]]:
@@ -128,14 +128,14 @@ def _reach(parts: Sequence[System], experiment: Experiment, has: Mapping[str, se
     return reach
 
 
-def _compared(panel: Panel, metric: str) -> dict[str, pd.DataFrame]:
-    friedman, ranks, pairs = rank_systems(panel, metric)
-    estimate = panel.metrics()[metric]
-    scores = pd.DataFrame([estimate.row(at) for at in range(len(panel.series))], columns=["value", "low", "high"])
-    scores = scores.assign(mean_rank=ranks["mean_rank"], n=panel.n)
-    if panel.width > 2:
-        scores["binary_accuracy"] = two_classes(panel).metrics()["accuracy"].value
-    table = pd.DataFrame({"tasks": panel.systems, "metric": metric}).join(scores)
+def _compared(arrays: PredictionArrays, metric: str) -> dict[str, pd.DataFrame]:
+    friedman, ranks, pairs = rank_systems(arrays, metric)
+    estimate = arrays.metrics()[metric]
+    scores = pd.DataFrame([estimate.row(at) for at in range(len(arrays.series))], columns=["value", "low", "high"])
+    scores = scores.assign(mean_rank=ranks["mean_rank"], n=arrays.n)
+    if arrays.width > 2:
+        scores["binary_accuracy"] = two_classes(arrays).metrics()["accuracy"].value
+    table = pd.DataFrame({"tasks": arrays.systems, "metric": metric}).join(scores)
     return {
         "task_ablation": table.sort_values("mean_rank", kind="stable"),
         "task_friedman": pd.DataFrame([{"metric": metric, "combinations": len(table), **friedman}]),

@@ -12,8 +12,8 @@ app = typer.Typer(rich_markup_mode=None)
 @app.callback(invoke_without_command=True)
 def show(context: typer.Context) -> None:
     """Show the cache's size, prune it, or forget a participant."""
-    from trimodal.store.cache import cache_root
-    from trimodal.store.upkeep import Amount, cache_sizes
+    from trimodal.cache.disk import cache_root
+    from trimodal.cache.upkeep import Amount, cache_sizes
 
     if context.invoked_subcommand is None:
         sizes = cache_sizes()
@@ -24,7 +24,7 @@ def show(context: typer.Context) -> None:
 @app.command()
 def prune(days: Annotated[float, typer.Option(min=0, help="Keep what was used within so many days.")] = 30) -> None:
     """Remove features, tracks and transcripts that have not been used lately. Models stay."""
-    from trimodal.store.upkeep import prune_cache
+    from trimodal.cache.upkeep import prune_cache
 
     typer.echo(f"Removed {prune_cache(days)}.")
 
@@ -32,7 +32,7 @@ def prune(days: Annotated[float, typer.Option(min=0, help="Keep what was used wi
 @app.command()
 def forget(participant: Annotated[str, typer.Argument(help="The id, exactly as the data give it.")]) -> None:
     """Remove all that the cache holds from one participant, for a withdrawal of consent."""
-    from trimodal.store import upkeep
+    from trimodal.cache import upkeep
 
     removed = upkeep.forget(participant)
     if not removed.entries:

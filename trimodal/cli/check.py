@@ -23,8 +23,8 @@ def check(
     from trimodal.corpora.inspection import inspect_corpus
     from trimodal.corpora.layouts import load
     from trimodal.learning.target import TargetSettings
-    from trimodal.media.base import PRODUCERS
-    from trimodal.runs.recipe_files import parse_overrides, read_recipe
+    from trimodal.media.base import DECODERS
+    from trimodal.recipe.files import parse_overrides, read_recipe
 
     changes = parse_overrides(overrides)
     for key in changes:
@@ -32,8 +32,8 @@ def check(
             raise UserError(f"--set {key}: `check` takes only settings of corpus, target and media, as corpus.cohort.")
     tables = read_recipe("handcrafted", changes)
     target = TargetSettings.parse(tables.get("target", {}), "target")
-    producers = {name: PRODUCERS.build(name, table) for name, table in tables.get("media", {}).items()}
-    found = inspect_corpus(load(data, **tables.get("corpus", {})), target, producers)
+    decoders = {name: DECODERS.build(name, table) for name, table in tables.get("media", {}).items()}
+    found = inspect_corpus(load(data, **tables.get("corpus", {})), target, decoders)
     if as_json:
         print(json.dumps(found.as_json(), indent=2))
     else:

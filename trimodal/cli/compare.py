@@ -13,11 +13,11 @@ def compare(
     out: Annotated[Path | None, typer.Option(help="A CSV file for the pairs.")] = None,
 ) -> None:
     """Test whether runs on the same people and split differ."""
-    from trimodal.runs import comparing
+    import trimodal
     from trimodal.tables import write_table
     from trimodal.terminal import console
 
-    found = comparing.compare(runs, system or (), metric)
+    found = trimodal.compare(runs, system or (), metric)
     console.print(f"Test: {found.method}. A positive gain favours the first.")
     for pair in found.pairs.itertuples():
         ranked = (

@@ -8,8 +8,8 @@ from trimodal.cli.options import Overrides, RecipeArgument
 
 def doctor(recipe: RecipeArgument = "default", language: Language = None, overrides: Overrides = None) -> None:
     """Say what is installed, reachable and broken. The exit status is 1 if something is broken."""
-    from trimodal.runs.doctor import diagnose
-    from trimodal.runs.recipe_files import parse_overrides
+    from trimodal.api.doctor import diagnose
+    from trimodal.recipe.files import parse_overrides
 
     broken = False
     for finding in diagnose(recipe, language, parse_overrides(overrides)):

@@ -23,8 +23,8 @@ def fetch(
     overrides: Overrides = None,
 ) -> None:
     """Download a recipe's models, so that a run needs no connection."""
-    from trimodal.runs.models import fetch_models
-    from trimodal.runs.recipe_files import parse_overrides
+    from trimodal.api.models import fetch_models
+    from trimodal.recipe.files import parse_overrides
 
     if not fetch_models(recipe, data, language, to, parse_overrides(overrides)):
         console.print("No model is needed.")
@@ -37,10 +37,10 @@ def list_models(
     recipe: RecipeArgument = "default", data: ForData = None, language: Language = None, overrides: Overrides = None
 ) -> None:
     """Say which of a recipe's models are on this machine. It opens no connection."""
-    from trimodal.runs.models import models_of
-    from trimodal.runs.recipe import Recipe
-    from trimodal.runs.recipe_files import parse_overrides
-    from trimodal.store.models import locate
+    from trimodal.api.models import models_of
+    from trimodal.cache.models import locate
+    from trimodal.recipe.files import parse_overrides
+    from trimodal.recipe.recipe import Recipe
 
     for ref in models_of(Recipe.load(recipe, parse_overrides(overrides)), data, language):
         model = locate(ref)

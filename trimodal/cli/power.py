@@ -20,7 +20,7 @@ def power(
     workers: Workers = None,
 ) -> None:
     """Estimate how many people are needed to find what a channel adds, by simulating the tests."""
-    from trimodal.refits.power import Scenario, people_needed, power_table
+    from trimodal.stats.permutation.power import Scenario, people_needed, power_table
     from trimodal.terminal import console
 
     scenario = Scenario(gain, baseline, prevalence, features, channels)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import trimodal
 from trimodal.cli.options import Data, Device, Overrides, Seed, Workers
 
 RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a finished run.")]
@@ -13,7 +14,7 @@ OutFolder = Annotated[Path, typer.Option("--out", help="A new folder for the res
 
 def report(run: RunArgument) -> None:
     """Write a run's report again, from its saved files."""
-    from trimodal.runs.result import write_report
+    from trimodal.results.result import write_report
 
     typer.echo(f"Report: {write_report(run)}")
 
@@ -27,10 +28,9 @@ def predict(
     device: Device = "auto",
 ) -> None:
     """Give research estimates for new recordings, from a run's saved model."""
-    from trimodal.runs import prediction
-    from trimodal.runs.recipe_files import parse_overrides
+    from trimodal.recipe.files import parse_overrides
 
-    prediction.predict(run, data, out, parse_overrides(overrides), workers=workers, device=device)
+    trimodal.predict(run, data, out, parse_overrides(overrides), workers=workers, device=device)
 
 
 def validate(
@@ -45,11 +45,10 @@ def validate(
     device: Device = "auto",
 ) -> None:
     """Score a run's unchanged model on a second labelled corpus, without the people who are in both."""
-    from trimodal.runs import external
-    from trimodal.runs.recipe_files import parse_overrides
+    from trimodal.recipe.files import parse_overrides
 
     changes = parse_overrides(overrides)
-    external.validate(run, data, out, changes, ids_differ=ids_differ, workers=workers, device=device)
+    trimodal.validate(run, data, out, changes, ids_differ=ids_differ, workers=workers, device=device)
 
 
 def evaluate(
@@ -59,10 +58,9 @@ def evaluate(
     overrides: Overrides = None,
 ) -> None:
     """Give metrics, intervals, late fusion and a report for predictions from any tool."""
-    from trimodal.runs import evaluation
-    from trimodal.runs.recipe_files import parse_overrides
+    from trimodal.recipe.files import parse_overrides
 
-    evaluation.evaluate(predictions, out, seed, parse_overrides(overrides))
+    trimodal.evaluate(predictions, out, seed, parse_overrides(overrides))
 
 
 def export(
@@ -73,6 +71,5 @@ def export(
     workers: Workers = None,
 ) -> None:
     """Write a run's features, predictions and split as Parquet and as a `datasets` DatasetDict."""
-    from trimodal.runs import exporting
 
-    exporting.export(run, out, data, shareable=shareable, workers=workers)
+    trimodal.export(run, out, data, shareable=shareable, workers=workers)

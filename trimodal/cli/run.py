@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import trimodal
 from trimodal.cli.options import Cluster, Data, Device, Overrides, RecipeArgument, Seed, Workers
 
 
@@ -21,11 +22,10 @@ def run(
     device: Device = "auto",
 ) -> None:
     """Benchmark a recipe on a corpus, and write predictions, metrics and a report."""
-    from trimodal.runs import benchmark
-    from trimodal.runs.recipe_files import parse_overrides
+    from trimodal.recipe.files import parse_overrides
 
     changes = parse_overrides(overrides)
-    benchmark.run(data, recipe, out, split, seed, changes, final=final, workers=workers, cluster=cluster, device=device)
+    trimodal.run(data, recipe, out, split, seed, changes, final=final, workers=workers, cluster=cluster, device=device)
 
 
 def extract(
@@ -37,10 +37,9 @@ def extract(
     device: Device = "auto",
 ) -> None:
     """Fill the cache with a recipe's features. Needs no labels."""
-    from trimodal.runs import features
-    from trimodal.runs.recipe_files import parse_overrides
+    from trimodal.recipe.files import parse_overrides
 
-    features.extract(data, recipe, parse_overrides(overrides), workers=workers, cluster=cluster, device=device)
+    trimodal.extract(data, recipe, parse_overrides(overrides), workers=workers, cluster=cluster, device=device)
 
 
 def demo(
@@ -49,7 +48,6 @@ def demo(
 ) -> None:
     """Write a synthetic cohort as real files, and benchmark it. Downloads nothing."""
     from trimodal.corpora.synthetic import write_cohort
-    from trimodal.runs import benchmark
 
     write_cohort(out / "data")
-    benchmark.run(out / "data", "handcrafted", out, overrides={"fusion.cross_attention": {}}, workers=workers)
+    trimodal.run(out / "data", "handcrafted", out, overrides={"fusion.cross_attention": {}}, workers=workers)

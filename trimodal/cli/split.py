@@ -12,7 +12,7 @@ from trimodal.errors import UserError
 if TYPE_CHECKING:
     from trimodal.corpora.corpus import Corpus
     from trimodal.learning.target import Target
-    from trimodal.runs.recipe import RecipeSettings
+    from trimodal.recipe.recipe import RecipeSettings
 
 app = typer.Typer(help="Make, verify, publish and list splits.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -44,7 +44,7 @@ def make(
     overrides: Overrides = None,
 ) -> None:
     """Split the labelled people: repeated k-fold, a hold-out, or leave-one-site-out."""
-    from trimodal.runs.splitting import split_corpus
+    from trimodal.pipeline.splitting import split_corpus
     from trimodal.splits.read import write_split
     from trimodal.terminal import console
 
@@ -79,7 +79,7 @@ def verify(
     overrides: Overrides = None,
 ) -> None:
     """Check overlap, coverage and checksum; with --data, also missing ids, classes and duplicate recordings."""
-    from trimodal.runs.split_checks import verify_split
+    from trimodal.api.verify_split import verify_split
     from trimodal.terminal import console
 
     corpus, target = _load(data, _settings(recipe, overrides)) if data else (None, None)
@@ -101,7 +101,7 @@ def publish(
     overrides: Overrides = None,
 ) -> None:
     """Write a folder for a repository or the Hugging Face hub. Nothing is uploaded."""
-    from trimodal.runs.split_publishing import publish_split
+    from trimodal.api.publish_split import publish_split
     from trimodal.terminal import console
 
     corpus, target = _load(data, _settings(recipe, overrides)) if data else (None, None)
@@ -121,15 +121,15 @@ def list_shipped() -> None:
 
 
 def _settings(recipe: str, overrides: list[str] | None) -> "RecipeSettings":
-    from trimodal.runs.recipe import RecipeSettings
-    from trimodal.runs.recipe_files import parse_overrides, read_recipe
+    from trimodal.recipe.files import parse_overrides, read_recipe
+    from trimodal.recipe.recipe import RecipeSettings
 
     return RecipeSettings.parse(read_recipe(recipe, parse_overrides(overrides)), "")
 
 
 def _load(data: Path, settings: "RecipeSettings") -> "tuple[Corpus, Target | None]":
     from trimodal.corpora.layouts import load
-    from trimodal.runs.splitting import target_if_any
+    from trimodal.pipeline.splitting import target_if_any
 
     corpus = load(data, **settings.corpus)
     return corpus, target_if_any(corpus, settings.target)

@@ -22,7 +22,7 @@ def track(
     ] = "built_in",
 ) -> None:
     """Track the face in videos, and write a CSV of landmarks, blendshapes, head pose and gaze for each."""
-    from trimodal.runs.tracking import track_videos
+    from trimodal.api.track import track_videos
 
     gc.freeze()  # collections in the workers, and the one at exit, then pass over all that has been imported
     results = track_videos(videos, out, workers, overlay, follow, tracker)

@@ -19,8 +19,8 @@ def transcripts(
     device: Device = "auto",
 ) -> None:
     """Transcribe speech that has no text, and export it for correction by hand."""
-    from trimodal.runs.recipe_files import parse_overrides
-    from trimodal.runs.transcripts import export_transcripts
+    from trimodal.api.transcripts import export_transcripts
+    from trimodal.recipe.files import parse_overrides
     from trimodal.terminal import console
 
     changes = parse_overrides(overrides)

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import xxhash
 
+from trimodal.cache.disk import DiskCache
 from trimodal.corpora.corpus import Corpus, Problem
 from trimodal.corpora.kinds import VIDEOS
 from trimodal.corpora.manifest import corpus_of_table
@@ -22,7 +23,6 @@ from trimodal.corpora.tree import File, Tree
 from trimodal.errors import UserError
 from trimodal.files import write_atomically
 from trimodal.records import MODALITIES
-from trimodal.store.cache import Shelf
 from trimodal.tables import normalise_name, read_text
 
 _SHARD = r"data-\d+-of-\d+\.arrow|.*\.parquet|metadata\.(?:csv|jsonl)"
@@ -132,8 +132,8 @@ def _cell(column: str, value: Any, person: str) -> str:
 
 def _stored(content: bytes, suffix: str, person: str) -> str:
     """On the recording's own shelf, so that forgetting the person removes it."""
-    shelf = Shelf.of(xxhash.xxh3_128_hexdigest(content))
-    shelf.claim(unicodedata.normalize("NFC", person))
-    if not (path := shelf.folder / f"recording{suffix}").is_file():
+    cache = DiskCache.of(xxhash.xxh3_128_hexdigest(content))
+    cache.claim(unicodedata.normalize("NFC", person))
+    if not (path := cache.folder / f"recording{suffix}").is_file():
         write_atomically(path, content)
     return str(path)

@@ -15,8 +15,8 @@ from trimodal.corpora.duplicates import duplicate_recordings, opens_quickly
 from trimodal.corpora.labels import resolve_target
 from trimodal.errors import UnusableError, UserError
 from trimodal.learning.target import Target, TargetSettings
-from trimodal.media.base import PRODUCERS, Producer
-from trimodal.media.eeg.producer import EegProducer
+from trimodal.media.base import DECODERS, Decoder
+from trimodal.media.eeg.decoder import EegDecoder
 from trimodal.records import Source
 from trimodal.splits.split import some
 from trimodal.terminal import progress
@@ -56,13 +56,13 @@ class Inspection:
 
 
 def inspect_corpus(
-    corpus: Corpus, target: TargetSettings | None = None, producers: Mapping[str, Producer] | None = None
+    corpus: Corpus, target: TargetSettings | None = None, decoders: Mapping[str, Decoder] | None = None
 ) -> Inspection:
     """Count what is usable, and list every problem that shows without decoding whole recordings."""
     sources = {(at, slot): source for at, item in enumerate(corpus.items) for slot, source in item.sources.items()}
     sources = {at: source for at, source in sources.items() if "." not in at[1]}
     unopened = {at for at, source in sources.items() if not opens_quickly(source)}
-    seconds, problems = _probed(corpus, {at: sources[at] for at in sources if at not in unopened}, producers or {})
+    seconds, problems = _probed(corpus, {at: sources[at] for at in sources if at not in unopened}, decoders or {})
     problems = [*corpus.problems, *problems, *_duplicates(corpus, {problem.path for problem in problems})]
     notes = list(corpus.notes)
     if unopened:
@@ -95,19 +95,19 @@ def inspect_corpus(
 
 
 def _probed(
-    corpus: Corpus, sources: Mapping[Slot, Source], given: Mapping[str, Producer]
+    corpus: Corpus, sources: Mapping[Slot, Source], given: Mapping[str, Decoder]
 ) -> tuple[dict[Slot, float | None], list[Problem]]:
     """The seconds, where known, of each usable source, and what is wrong with the others."""
     names = {at: "ready" if source.kind == "features" else at[1] for at, source in sources.items()}
-    producers = {name: given.get(name) or PRODUCERS.build(name, {}) for name in set(names.values())}
+    decoders = {name: given.get(name) or DECODERS.build(name, {}) for name in set(names.values())}
     remarks: dict[Slot, str] = {}
 
     def probe(at: Slot) -> float | str | None:
         try:
-            if isinstance(producer := producers[names[at]], EegProducer):
-                length, remarks[at] = producer.examine(sources[at])
+            if isinstance(decoder := decoders[names[at]], EegDecoder):
+                length, remarks[at] = decoder.examine(sources[at])
                 return length
-            return producer.probe(sources[at])
+            return decoder.probe(sources[at])
         except UnusableError as error:
             return str(error)
         except (UserError, ImportError):

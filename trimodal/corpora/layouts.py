@@ -56,7 +56,7 @@ def _read_download(tree: Tree, settings: CorpusSettings) -> Corpus:
                 )
             return replace(corpus, problems=problems)
     table = tree.first(r"manifest\.(csv|tsv|xlsx)") or tree.first(r".*\.(csv|tsv|xlsx)")
-    mend = f"If '{table.place}' is your manifest, name it." if table and not table.member else "Write a manifest.csv."
+    fix = f"If '{table.place}' is your manifest, name it." if table and not table.member else "Write a manifest.csv."
     raise UserError(
-        f"{tree.root}: it holds no manifest.csv, and is none of {', '.join([*_RELEASES, *_FORMATS])}. {mend}"
+        f"{tree.root}: it holds no manifest.csv, and is none of {', '.join([*_RELEASES, *_FORMATS])}. {fix}"
     )

@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Literal, Self
 
+from trimodal.cache.models import ModelRef
 from trimodal.components import Component
 from trimodal.errors import UnusableError
 from trimodal.records import Features, Missing, Source
-from trimodal.store.models import ModelRef
 
 
 class Sink(ABC):
@@ -42,7 +42,7 @@ class Encoder(Component):
     """None: whichever modality has a source that it accepts."""
     kinds: ClassVar[frozenset[str]]
     """The kinds of source that it can encode."""
-    producer: ClassVar[str | None] = None
+    decoder: ClassVar[str | None] = None
     """Whose chunks it takes, if not its modality's."""
     needs: ClassVar[frozenset[str]] = frozenset()
     """Costly extras that it wants in the chunks, such as `crops`."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from trimodal.encoders.networks import Precision, Weights
-from trimodal.hardware import allowance
+from trimodal.hardware import granted_resources
 from trimodal.runtime import compile_for_cpu, openvino, openvino_core
 
 Node = Any
@@ -60,6 +60,6 @@ class Graph:
         """A function of the inputs, on this job's threads. A CPU that has no bfloat16 computes in float32."""
         able = "BF16" in openvino_core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         hint = "bf16" if precision == "bfloat16" and able else "f32"
-        compiled = compile_for_cpu(openvino().Model([output], self._inputs), allowance().threads, hint)
+        compiled = compile_for_cpu(openvino().Model([output], self._inputs), granted_resources().threads, hint)
         request = compiled.create_infer_request()
         return lambda *arrays: request.infer(list(arrays))[0]

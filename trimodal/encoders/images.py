@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from trimodal.cache.models import Model, ModelRef, fetch
 from trimodal.errors import UserError
 from trimodal.hardware import torch_device
-from trimodal.store.models import Model, ModelRef, fetch
 from trimodal.watchdog import heartbeat
 
 _BATCH = 8
@@ -53,8 +53,8 @@ def _load(model: Model, device: str) -> _Backbone:
         config = json.loads((model.path / "config.json").read_text(encoding="utf-8"))
         backbone = _from_timm(model.path) if "architecture" in config else _from_transformers(model.path)
     except Exception as error:  # each library has errors of its own for a file that is absent, damaged or foreign
-        mend = "Name an image model saved by timm or transformers."
-        raise UserError(f"{model.path}: it cannot be loaded as an image model: {error}. {mend}") from None
+        fix = "Name an image model saved by timm or transformers."
+        raise UserError(f"{model.path}: it cannot be loaded as an image model: {error}. {fix}") from None
     backbone.network.to(device).eval()
     return backbone
 

@@ -9,9 +9,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from trimodal.cache.models import Model, weight_files
 from trimodal.errors import UserError
-from trimodal.hardware import allowance, torch_device
-from trimodal.store.models import Model, weight_files
+from trimodal.hardware import granted_resources, torch_device
 
 Precision = Literal["float32", "bfloat16"]
 
@@ -21,7 +21,7 @@ _NUMPY_DTYPES = {"F64", "F32", "F16", "I64", "I32", "U8", "BOOL"}
 
 def runs_on_cpu() -> bool:
     """Whether this job's networks run on the CPU. It spares the import of torch where there can be no GPU."""
-    asked = allowance().device
+    asked = granted_resources().device
     no_gpu = sys.platform == "linux" and not any(Path(name).exists() for name in _GPU_DEVICE_FILES)
     return asked == "cpu" or (asked == "auto" and no_gpu) or torch_device() == "cpu"
 

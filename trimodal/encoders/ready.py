@@ -8,7 +8,7 @@ class Ready(Encoder):
 
     modality = None
     kinds = frozenset({"features"})
-    producer = "ready"
+    decoder = "ready"
 
     def open(self) -> Sink:
         return Gather(lambda chunks: chunks[0])

@@ -4,16 +4,16 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field
 
+from trimodal.cache.models import ModelRef
 from trimodal.encoders.base import Encoder
 from trimodal.encoders.eeg.base import EegEncoder
 from trimodal.encoders.eeg.windows import Windows
 from trimodal.encoders.images import embed_images
 from trimodal.encoders.speech.activity import Activity
+from trimodal.encoders.speech.buffer import AudioBuffer
 from trimodal.encoders.speech.spectra import decibels, hann, mel_filters, power_spectra
-from trimodal.encoders.speech.tape import Tape
 from trimodal.encoders.speech.windows import AudioEncoder
 from trimodal.records import Features
-from trimodal.store.models import ModelRef
 
 _FFT = 1024
 _HOP = 512
@@ -56,12 +56,12 @@ class EegSpectrogram(_Pictured, EegEncoder):
 class SpeechSpectrogram(_Pictured, AudioEncoder):
     """One image of the whole item's mel spectrogram."""
 
-    def encode(self, tape: Tape) -> Features:
-        quality = Activity.of(tape).quality
-        blocks = tape.frames(_FFT, _HOP, -_FFT // 2, tape.length // _HOP + 1)
+    def encode(self, buffer: AudioBuffer) -> Features:
+        quality = Activity.of(buffer).quality
+        blocks = buffer.frames(_FFT, _HOP, -_FFT // 2, buffer.length // _HOP + 1)
         mel = np.concatenate([power_spectra(frames, hann(_FFT)) @ mel_filters(_FFT, _MEL_BANDS) for frames in blocks])
         values = embed_images(ModelRef(self.model), picture(mel)[None])
-        return Features(values, tape.clock(np.array([[0, tape.length]])), quality=quality)
+        return Features(values, buffer.clock(np.array([[0, buffer.length]])), quality=quality)
 
 
 def picture(power: np.ndarray) -> np.ndarray:

@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from pydantic import Field
 
+from trimodal.cache.disk import digest
 from trimodal.components import Settings
 from trimodal.corpora.corpus import Corpus, Problem
 from trimodal.extraction.fill import Filled, fill
-from trimodal.extraction.plan import Channel
+from trimodal.extraction.plan import FeatureSet
 from trimodal.learning.blocks import Block, Part
-from trimodal.media.base import Damage
+from trimodal.media.base import Degradation
 from trimodal.parallel import Pool
 from trimodal.records import Missing, Source
-from trimodal.store.cache import digest
 
 _PERSONAL_FROM_VALUES = 8
 
@@ -51,27 +51,33 @@ class Extraction:
 
 def extract_blocks(
     corpus: Corpus,
-    channels: Sequence[Channel],
+    feature_sets: Sequence[FeatureSet],
     pool: Pool,
     settings: ExtractionSettings | None = None,
-    damage: Damage | None = None,
+    degradation: Degradation | None = None,
     seed: int = 0,
 ) -> Extraction:
     settings = settings or ExtractionSettings()
-    filled = fill(corpus, channels, pool, damage, seed, settings.stall_seconds)
+    filled = fill(corpus, feature_sets, pool, degradation, seed, settings.stall_seconds)
     blocks, reasons = {}, defaultdict(list)
-    for channel in channels:
+    for feature_set in feature_sets:
         sessions: list[list[Part]] = [[] for _ in range(len(corpus.sessions))]
-        for position, result in _usable(corpus, channel, filled, settings.floor(channel.modality)).items():
+        for position, result in _usable(corpus, feature_set, filled, settings.floor(feature_set.modality)).items():
             if isinstance(result, Part):
                 sessions[corpus.rows[position]].append(result)
             else:
-                reasons[position, channel.modality, channel.sources[position].place, result.reason].append(channel.name)
-        blocks[channel.name] = Block.from_parts(channel.name, sessions, channel.encoder.scaling)
+                reasons[position, feature_set.modality, feature_set.sources[position].place, result.reason].append(
+                    feature_set.name
+                )
+        blocks[feature_set.name] = Block.from_parts(feature_set.name, sessions, feature_set.encoder.scaling)
     problems = []
     for (position, modality, path, reason), failed in reasons.items():
         item = corpus.items[position]
-        readers = [channel for channel in channels if channel.modality == modality and position in channel.sources]
+        readers = [
+            feature_set
+            for feature_set in feature_sets
+            if feature_set.modality == modality and position in feature_set.sources
+        ]
         scope = "" if len(failed) == len(readers) else f" (for {', '.join(failed)} only)"
         problems.append(Problem(item.participant, path or item.place, reason + scope, modality, item.session))
     whose = [(item.participant, item.session, item.task) for item in corpus.items]
@@ -79,9 +85,9 @@ def extract_blocks(
     keys = [(name, whose[position], key) for (name, position), key in filled.keys.items()]
     key = digest([keys, sorted(reasons), settings.quality_floor])
     theirs = defaultdict(set)
-    for channel in channels:
-        for position, source in channel.sources.items():
-            if _is_personal(source) and (found := filled.recordings.get((channel.name, position))):
+    for feature_set in feature_sets:
+        for position, source in feature_set.sources.items():
+            if _is_personal(source) and (found := filled.recordings.get((feature_set.name, position))):
                 theirs[corpus.items[position].participant].add(found)
     return Extraction(blocks, problems, digest(sorted(recordings)), key, dict(theirs), filled.computed)
 
@@ -93,18 +99,18 @@ def _is_personal(source: Source) -> bool:
     return source.kind != "text"
 
 
-def _usable(corpus: Corpus, channel: Channel, filled: Filled, floor: float) -> dict[int, Part | Missing]:
+def _usable(corpus: Corpus, feature_set: FeatureSet, filled: Filled, floor: float) -> dict[int, Part | Missing]:
     """Each item's result, after the checks that need the whole channel."""
-    results = {position: filled.results[channel.name, position] for position in channel.sources}
+    results = {position: filled.results[feature_set.name, position] for position in feature_set.sources}
     parts = {position: part for position, part in results.items() if isinstance(part, Part)}
     widths = Counter(len(part.pooled) for part in parts.values() if part.names is None)
     usual = max(sorted(widths), key=widths.__getitem__, default=0)
     owners = defaultdict(set)
     for position in parts:
-        if channel.sources[position].path and _is_personal(channel.sources[position]):
-            owners[filled.recordings[channel.name, position]].add(corpus.items[position].participant)
+        if feature_set.sources[position].path and _is_personal(feature_set.sources[position]):
+            owners[filled.recordings[feature_set.name, position]].add(corpus.items[position].participant)
     for position, part in parts.items():
-        recording = filled.recordings[channel.name, position]
+        recording = filled.recordings[feature_set.name, position]
         if part.names is None and len(part.pooled) != usual:
             results[position] = Missing(f"it has {len(part.pooled)} dims where most have {usual}; save segments x dims")
         elif part.quality < floor:

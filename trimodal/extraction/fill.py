@@ -5,18 +5,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from trimodal.cache.disk import DiskCache, digest
+from trimodal.cache.models import fetch
 from trimodal.corpora.corpus import Corpus
 from trimodal.errors import UnusableError
-from trimodal.extraction.plan import Channel
-from trimodal.extraction.worker import Mishap, Task, as_part, checked, failure, run_tasks
+from trimodal.extraction.plan import FeatureSet
+from trimodal.extraction.worker import Task, TransientFailure, as_part, checked, failure, run_tasks
 from trimodal.learning.blocks import Part
-from trimodal.media.base import Damage, Request
+from trimodal.media.base import Degradation, Request
 from trimodal.media.ready import read_ready
 from trimodal.media.sources import content_digest, selection_key
 from trimodal.parallel import Crash, Pool
 from trimodal.records import Missing, Source
-from trimodal.store.cache import Shelf, digest
-from trimodal.store.models import fetch
 from trimodal.terminal import progress
 
 _BATCH_BYTES = 2**21
@@ -37,17 +37,26 @@ class Filled:
 
 
 def fill(
-    corpus: Corpus, channels: Sequence[Channel], pool: Pool, damage: Damage | None, seed: int, stall_seconds: float
+    corpus: Corpus,
+    feature_sets: Sequence[FeatureSet],
+    pool: Pool,
+    degradation: Degradation | None,
+    seed: int,
+    stall_seconds: float,
 ) -> Filled:
     filled = Filled()
     found: dict[str, Part | Missing] = {}
     tasks: dict[str, Task] = {}
     contents: dict[Source, str] = {}
-    for channel in channels:
-        revisions = {model: fetch(model).revision for model in channel.models()}
-        encoding = digest([channel.encoder.identity(), [revisions[model] for model in channel.encoder.models()]])
-        for position, source in progress(channel.sources.items(), len(channel.sources), f"Looking up {channel.name}"):
-            item, at = corpus.items[position], (channel.name, position)
+    for feature_set in feature_sets:
+        revisions = {model: fetch(model).revision for model in feature_set.models()}
+        encoding = digest(
+            [feature_set.encoder.identity(), [revisions[model] for model in feature_set.encoder.models()]]
+        )
+        for position, source in progress(
+            feature_set.sources.items(), len(feature_set.sources), f"Looking up {feature_set.name}"
+        ):
+            item, at = corpus.items[position], (feature_set.name, position)
             try:
                 content = contents[source] = contents.get(source) or content_digest(source)
             except (OSError, UnusableError) as error:
@@ -58,22 +67,28 @@ def fill(
                 filled.results[at], filled.keys[at] = _read_directly(source), recording
                 continue
             request = Request(language=item.language or corpus.language)
-            if damage and damage.reaches(channel.modality, source):
-                request = replace(request, damage=damage, seed=int(digest([seed, content])[:15], 16))
-            producer = channel.producer
-            models = [revisions[model] for model in producer.models(source)]
+            if degradation and degradation.reaches(feature_set.modality, source):
+                request = replace(request, degradation=degradation, seed=int(digest([seed, content])[:15], 16))
+            decoder = feature_set.decoder
+            models = [revisions[model] for model in decoder.models(source)]
             reading = digest(
-                [content, selection_key(source), producer.key(source, request.language), models, request.damage_key()]
+                [
+                    content,
+                    selection_key(source),
+                    decoder.key(source, request.language),
+                    models,
+                    request.degradation_key(),
+                ]
             )
             key = filled.keys[at] = digest([reading, encoding])
-            shelf = Shelf.of(content)
-            shelf.claim(item.participant)
+            cache = DiskCache.of(content)
+            cache.claim(item.participant)
             if key in found:
                 continue
-            if (cached := shelf.get_features(key)) is not None:
-                found[key] = as_part(cached, shelf, key)
+            if (cached := cache.get_features(key)) is not None:
+                found[key] = as_part(cached, cache, key)
             else:
-                tasks.setdefault(reading, Task(source, producer, request, shelf, {})).encoders[key] = channel.encoder
+                tasks.setdefault(reading, Task(source, decoder, request, cache, {})).encoders[key] = feature_set.encoder
     computed = _compute(list(_batches(tasks.values())), pool, stall_seconds)
     found |= computed
     filled.computed = len(computed)
@@ -96,10 +111,10 @@ def _size(task: Task) -> int:
 
 def _batches(tasks: Iterable[Task]) -> Iterator[list[Task]]:
     """Long recordings go alone, longest first; short ones go together, so that networks can batch them."""
-    by_producer: dict[str, list[tuple[int, Task]]] = defaultdict(list)
+    by_decoder: dict[str, list[tuple[int, Task]]] = defaultdict(list)
     for task in tasks:
-        by_producer[type(task.producer).__name__].append((_size(task), task))
-    for sized in by_producer.values():
+        by_decoder[type(task.decoder).__name__].append((_size(task), task))
+    for sized in by_decoder.values():
         room = min(_BATCH_BYTES, sum(size for size, _ in sized) / _FEWEST_BATCHES)
         batch: list[Task] = []
         used = 0
@@ -124,5 +139,5 @@ def _compute(batches: list[list[Task]], pool: Pool, stall_seconds: float) -> dic
             singly += [[task] for task in batch]
         else:
             reason = f"decoding it crashed, or made no progress for {stall_seconds:g} seconds"
-            found |= dict.fromkeys(batch[0].encoders, Mishap(reason))
+            found |= dict.fromkeys(batch[0].encoders, TransientFailure(reason))
     return found | (_compute(singly, pool, stall_seconds) if singly else {})

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from trimodal.cache.disk import DiskCache
 from trimodal.encoders.base import Encoder, Sink
 from trimodal.errors import UnusableError, UserError
 from trimodal.learning.blocks import Part
-from trimodal.media.base import Producer, Request
+from trimodal.media.base import Decoder, Request
 from trimodal.records import Features, Missing, Source
-from trimodal.store.cache import Shelf
 from trimodal.watchdog import heartbeat, watching
 
 
@@ -23,14 +23,14 @@ class Task:
     """One source, and the encoders that want it, by cache key."""
 
     source: Source
-    producer: Producer
+    decoder: Decoder
     request: Request
-    shelf: Shelf
+    cache: DiskCache
     encoders: dict[str, Encoder]
 
 
 @dataclass(frozen=True)
-class Mishap(Missing):
+class TransientFailure(Missing):
     """A failure that may not be the recording's fault, and so is not cached."""
 
 
@@ -55,21 +55,21 @@ def run_tasks(tasks: Sequence[Task], stall_seconds: float) -> dict[str, Part | M
                 if len(sinks) > 1 and not isinstance(error, UserError):  # find whose fault it is
                     return {key: found for task in tasks for key, found in run_tasks([task], stall_seconds).items()}
                 results |= dict.fromkeys(sinks, failure(error))
-    shelves = {key: task.shelf for task in tasks for key in task.encoders}
+    caches = {key: task.cache for task in tasks for key in task.encoders}
     for key, result in results.items():
         if isinstance(result, Features):
             result = results[key] = replace(result, remark="; ".join(remarks[key]))
-        if not isinstance(result, Mishap):
-            shelves[key].put_features(key, result)
-    return {key: as_part(result, shelves[key], key) for key, result in results.items()}
+        if not isinstance(result, TransientFailure):
+            caches[key].put_features(key, result)
+    return {key: as_part(result, caches[key], key) for key, result in results.items()}
 
 
 def _feed(task: Task, remarks: list[str]) -> dict[str, Sink | Missing]:
     outcomes: dict[str, Any] = {key: encoder.open() for key, encoder in task.encoders.items()}
     needs = frozenset().union(*(encoder.needs for encoder in task.encoders.values()))
-    request = replace(task.request, needs=needs, shelf=task.shelf, remarks=remarks)
+    request = replace(task.request, needs=needs, cache=task.cache, remarks=remarks)
     try:
-        with closing(chunk for chunk in task.producer.stream(task.source, request)) as chunks:
+        with closing(chunk for chunk in task.decoder.stream(task.source, request)) as chunks:
             for chunk in chunks:
                 for key, sink in outcomes.items():
                     heartbeat()
@@ -92,8 +92,8 @@ def failure(error: Exception) -> Missing:
     if isinstance(error, MemoryError) or getattr(error, "errno", None) in (errno.ENOSPC, errno.ENOMEM):
         raise UserError("The machine ran out of memory or disk space. Free some, or use fewer --workers.") from error
     if isinstance(error, OSError) and error.strerror:
-        return Mishap(f"it cannot be read: {error.strerror}")
-    return Mishap(f"it could not be encoded: {type(error).__name__}: {error}")
+        return TransientFailure(f"it cannot be read: {error.strerror}")
+    return TransientFailure(f"it could not be encoded: {type(error).__name__}: {error}")
 
 
 def checked(result: Features | Missing) -> Features | Missing:
@@ -110,11 +110,11 @@ def checked(result: Features | Missing) -> Features | Missing:
     return result
 
 
-def as_part(result: Features | Missing, shelf: Shelf, key: str) -> Part | Missing:
-    return result if isinstance(result, Missing) else Part.of(result, partial(_reload, shelf, key))
+def as_part(result: Features | Missing, cache: DiskCache, key: str) -> Part | Missing:
+    return result if isinstance(result, Missing) else Part.of(result, partial(_reload, cache, key))
 
 
-def _reload(shelf: Shelf, key: str) -> Features:
-    if not isinstance(features := shelf.get_features(key), Features):
-        raise UserError(f"{shelf.folder}: a cache entry vanished during the run. Run the same command again.")
+def _reload(cache: DiskCache, key: str) -> Features:
+    if not isinstance(features := cache.get_features(key), Features):
+        raise UserError(f"{cache.folder}: a cache entry vanished during the run. Run the same command again.")
     return features

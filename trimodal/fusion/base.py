@@ -22,7 +22,7 @@ def modality_numbers(blocks: Blocks) -> list[int]:
 
 
 class LateRule(Rule):
-    """A rule whose blocks are `Opinion`s: out of fold in training, and made once for the test people."""
+    """A rule whose blocks are `PredictionBlock`s: out of fold in training, and made once for the test people."""
 
     late: ClassVar[bool] = True
     costly: ClassVar[bool] = False
@@ -32,11 +32,11 @@ class LateRule(Rule):
 
 
 @dataclass(frozen=True, eq=False)
-class Opinion(Block):
+class PredictionBlock(Block):
     """A system's calibrated predictions as a block: `values` is sessions x classes, or sessions x 1 for a score."""
 
-    cuts: np.ndarray = field(kw_only=True)
+    thresholds: np.ndarray = field(kw_only=True)
     """The decision that goes with each row."""
 
     def take(self, rows: np.ndarray) -> Self:
-        return replace(super().take(rows), cuts=self.cuts[rows])
+        return replace(super().take(rows), thresholds=self.thresholds[rows])

@@ -12,7 +12,7 @@ from trimodal.fusion.base import Rule, modality_numbers
 from trimodal.heads.ridge import Ridge
 from trimodal.heads.ridge_path import RidgePath
 from trimodal.learning.blocks import Block
-from trimodal.learning.learner import Blocks, Fitted, Lesson, State, Trained, prefixed, under
+from trimodal.learning.learner import Blocks, Fitted, State, Trained, TrainingSet, prefixed, under
 from trimodal.learning.scaling import Scaler
 
 Subset = tuple[int, ...]
@@ -30,21 +30,21 @@ class Concatenation(Ridge, Rule):
         scalers = [Scaler.restore(under(f"block{at}.", arrays)) for at in range(len(modalities))]
         return Joined(scalers, modalities, lambda subset: arrays.get(_name(subset)))
 
-    def _train(self, lesson: Lesson) -> Trained:
-        modalities = modality_numbers(lesson.blocks)
+    def _train(self, training: TrainingSet) -> Trained:
+        modalities = modality_numbers(training.blocks)
         scalers = [
             Scaler.fit(block.values[block.present] if block.present.any() else np.zeros((1, 1)), block.scaling)
-            for block in lesson.blocks
+            for block in training.blocks
         ]
-        scaled = [_scaled(scaler, block) for scaler, block in zip(scalers, lesson.blocks, strict=True)]
+        scaled = [_scaled(scaler, block) for scaler, block in zip(scalers, training.blocks, strict=True)]
         factors = [1 / (np.linalg.norm(own) or 1) for own in scaled]
 
         @cache
         def solved(subset: Subset) -> tuple[np.ndarray | None, np.ndarray]:
             """The weights and leave-person-out scores. A training person's absent block counts as the mean."""
             chosen = [at for at, modality in enumerate(modalities) if modality in subset]
-            own, rows = lesson.having([lesson.blocks[at] for at in chosen])
-            scores = np.full(len(lesson.target.values), np.nan)
+            own, rows = training.having([training.blocks[at] for at in chosen])
+            scores = np.full(len(training.target.values), np.nan)
             if own is None:
                 return None, scores
             values = np.hstack([scaled[at][rows] * factors[at] for at in chosen])

@@ -10,11 +10,11 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from trimodal.fusion.base import Rule, modality_numbers
-from trimodal.fusion.intake import Evidence, Intake, streams_of
-from trimodal.heads.neural import Arrays, Neural, Outlet, Pupil, count_trained, filled, joined, parted
+from trimodal.fusion.preprocessing import BlockPreprocessor, Evidence, streams_of
+from trimodal.heads.neural import Arrays, Neural, TargetTransform, TrainingTask, count_trained, filled, joined, parted
 from trimodal.heads.tokens import Projection, mean_tokens
 from trimodal.learning.calibration import safe_log
-from trimodal.learning.learner import Blocks, Fitted, Inner, Lesson, State, Trained, prefixed, under
+from trimodal.learning.learner import Blocks, Fitted, Inner, State, Trained, TrainingSet, prefixed, under
 
 if TYPE_CHECKING:
     from trimodal.fusion.fusers import Body
@@ -61,47 +61,53 @@ class Intermediate(Neural, Rule):
         passes = min(3 * len(blocks[0]), 5 * (self.epoch_size or np.inf)) * self.epochs * self.seeds
         return 0.02 + 1e-8 * reading + passes * sum(tokens) * 1e-8 * (2 * self.width + sum(tokens))
 
-    def train_all(self, lessons: Sequence[Lesson], held_out: bool = True) -> list[Trained]:
+    def train_all(self, training_sets: Sequence[TrainingSet], held_out: bool = True) -> list[Trained]:
         from trimodal.heads.nets.trainer import train
 
-        prepared = [self._prepare(lesson) for lesson in lessons]
-        teams = []
-        for lesson, (blank, inputs) in zip(lessons, prepared, strict=True):
-            truth, folds = blank.outlet.truth(lesson.target.values), list(enumerate(lesson.inner.folds))
-            teams += [
-                [Pupil(inputs, truth, fit, held, (lesson.seed, seed, number)) for number, (fit, held) in folds]
+        prepared = [self._prepare(training) for training in training_sets]
+        ensembles = []
+        for training, (blank, inputs) in zip(training_sets, prepared, strict=True):
+            truth, folds = blank.transform.truth(training.target.values), list(enumerate(training.inner.folds))
+            ensembles += [
+                [TrainingTask(inputs, truth, fit, held, (training.seed, seed, number)) for number, (fit, held) in folds]
                 for seed in range(self.seeds)
             ]
         forward = self.forward(prepared[0][0].modalities)
-        weights = iter(train(forward, teams, self, hurdle=_HURDLE if self.linear_path else None))
+        weights = iter(train(forward, ensembles, self, hurdle=_HURDLE if self.linear_path else None))
         return [
-            replace(blank, weights=joined([next(weights) for _ in range(self.seeds)])).trained(inputs, lesson.inner)
-            for lesson, (blank, inputs) in zip(lessons, prepared, strict=True)
+            replace(blank, weights=joined([next(weights) for _ in range(self.seeds)])).trained(inputs, training.inner)
+            for training, (blank, inputs) in zip(training_sets, prepared, strict=True)
         ]
 
     def restore(self, facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> Fitted:
-        intakes = [Intake.restore(own, under(f"block{at}.", arrays)) for at, own in enumerate(facts["blocks"])]
+        preprocessors = [
+            BlockPreprocessor.restore(own, under(f"block{at}.", arrays)) for at, own in enumerate(facts["blocks"])
+        ]
         settled = facts["modalities"], facts["timed"], facts["seeds"], arrays["known"], arrays["prior"]
-        return Fused(self, intakes, Outlet(**facts["outlet"]), *settled, under("net.", arrays))
+        return Fused(self, preprocessors, TargetTransform(**facts["outlet"]), *settled, under("net.", arrays))
 
-    def _prepare(self, lesson: Lesson) -> tuple["Fused", Arrays]:
-        outlet, intakes, known, timed = Outlet.of(lesson.target), [], [], set()
-        evidence = np.zeros((len(lesson.target.values), len(lesson.blocks), outlet.width), dtype=np.float32)
-        for at, block in enumerate(lesson.blocks):
-            own, rows = replace(lesson, blocks=[block]).having([block])
+    def _prepare(self, training: TrainingSet) -> tuple["Fused", Arrays]:
+        transform, preprocessors, known, timed = TargetTransform.of(training.target), [], [], set()
+        evidence = np.zeros((len(training.target.values), len(training.blocks), transform.width), dtype=np.float32)
+        for at, block in enumerate(training.blocks):
+            own, rows = replace(training, blocks=[block]).having([block])
             streams, linear = streams_of(block, self.max_tokens), None
             if own and self.linear_path:
-                linear, evidence[rows, at] = Evidence.fit(own, outlet)
+                linear, evidence[rows, at] = Evidence.fit(own, transform)
             if any(np.isfinite(stream.times).any() for stream in streams):
                 timed.add(block.modality)
             tokens = np.concatenate([block.values[:0], *(stream.values for stream in streams)])
             length = max((len(stream.values) for stream in streams), default=1)
-            intakes.append(Intake(Projection.fit(tokens, block.scaling, self.components), length, linear))
+            preprocessors.append(
+                BlockPreprocessor(Projection.fit(tokens, block.scaling, self.components), length, linear)
+            )
             known.append(own is not None)
-        prior = np.zeros(1) if outlet.width == 1 else safe_log(lesson.target.prior())
-        modalities = modality_numbers(lesson.blocks)
-        blank = Fused(self, intakes, outlet, modalities, len(timed) > 1, self.seeds, np.array(known), prior, {})
-        return blank, blank.inputs(lesson.blocks, evidence)
+        prior = np.zeros(1) if transform.width == 1 else safe_log(training.target.prior())
+        modalities = modality_numbers(training.blocks)
+        blank = Fused(
+            self, preprocessors, transform, modalities, len(timed) > 1, self.seeds, np.array(known), prior, {}
+        )
+        return blank, blank.inputs(training.blocks, evidence)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,8 +115,8 @@ class Fused(Fitted):
     """The first axis of every weight runs over the seeds, and within each over the inner folds."""
 
     rule: Intermediate
-    intakes: Sequence[Intake]
-    outlet: Outlet
+    preprocessors: Sequence[BlockPreprocessor]
+    transform: TargetTransform
     modalities: Sequence[int]
     timed: bool
     """Whether two modalities had clocks in training."""
@@ -121,7 +127,7 @@ class Fused(Fitted):
     weights: Arrays
 
     def inputs(self, blocks: Blocks, evidence: np.ndarray) -> Arrays:
-        read = [one.tokens(block, self.rule.max_tokens) for one, block in zip(self.intakes, blocks, strict=True)]
+        read = [one.tokens(block, self.rule.max_tokens) for one, block in zip(self.preprocessors, blocks, strict=True)]
         shared = ("mask", "times", "clocks") if self.timed else ("mask",)
         return {
             **{f"tokens{at}": own["tokens"] for at, own in enumerate(read)},
@@ -132,11 +138,11 @@ class Fused(Fitted):
         }
 
     def predict(self, blocks: Blocks) -> np.ndarray:
-        evidence = np.zeros((len(blocks[0]), len(blocks), self.outlet.width), dtype=np.float32)
-        for at, (intake, block) in enumerate(zip(self.intakes, blocks, strict=True)):
-            if intake.evidence and block.present.any():
-                scores = intake.evidence.ridge.predict([block])[block.present, 0]
-                evidence[block.present, at] = intake.evidence.of_scores(scores, self.outlet)
+        evidence = np.zeros((len(blocks[0]), len(blocks), self.transform.width), dtype=np.float32)
+        for at, (preprocessor, block) in enumerate(zip(self.preprocessors, blocks, strict=True)):
+            if preprocessor.evidence and block.present.any():
+                scores = preprocessor.evidence.ridge.predict([block])[block.present, 0]
+                evidence[block.present, at] = preprocessor.evidence.of_scores(scores, self.transform)
         inputs = self.inputs(blocks, evidence)
         return np.where(inputs["present"].any(axis=1, keepdims=True), self._run(inputs).mean(axis=0), np.nan)
 
@@ -154,15 +160,17 @@ class Fused(Fitted):
 
     def state(self) -> State:
         arrays, blocks = {"known": self.known, "prior": self.prior, **prefixed("net.", self.weights)}, []
-        for at, intake in enumerate(self.intakes):
-            facts, own = intake.state()
+        for at, preprocessor in enumerate(self.preprocessors):
+            facts, own = preprocessor.state()
             blocks.append(facts)
             arrays |= prefixed(f"block{at}.", own)
         settled = {"modalities": list(self.modalities), "timed": self.timed, "seeds": self.seed_count}
-        return {**settled, "blocks": blocks, "outlet": vars(self.outlet)}, arrays
+        return {**settled, "blocks": blocks, "outlet": vars(self.transform)}, arrays
 
     def parameters(self) -> int:
-        linear = sum(intake.evidence.ridge.parameters() for intake in self.intakes if intake.evidence)
+        linear = sum(
+            preprocessor.evidence.ridge.parameters() for preprocessor in self.preprocessors if preprocessor.evidence
+        )
         return count_trained(self.weights) + linear
 
     def seeds(self) -> list["Fused"]:
@@ -174,7 +182,7 @@ class Fused(Fitted):
     def _run(self, inputs: Arrays, examples: np.ndarray | None = None) -> np.ndarray:
         from trimodal.heads.nets.running import outputs
 
-        return self.outlet.predictions(outputs(self.rule.forward(self.modalities), self.weights, inputs, examples))
+        return self.transform.predictions(outputs(self.rule.forward(self.modalities), self.weights, inputs, examples))
 
 
 class CrossAttention(Intermediate):

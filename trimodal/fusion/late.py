@@ -10,10 +10,10 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from trimodal.errors import UserError
-from trimodal.fusion.base import LateRule, Opinion
+from trimodal.fusion.base import LateRule, PredictionBlock
 from trimodal.learning.calibration import expected_value, normalised, safe_log
 from trimodal.learning.decision import decide, leaning
-from trimodal.learning.learner import Blocks, Fitted, Inner, Lesson, State, Trained, any_present
+from trimodal.learning.learner import Blocks, Fitted, Inner, State, Trained, TrainingSet, any_present
 from trimodal.learning.target import Target
 
 _WEIGHT_SD = 0.3
@@ -32,7 +32,7 @@ class Pooling(LateRule):
     multiples of 0.05 with the best macro-F1 or RMSE out of fold, which overfits in small cohorts."""
 
     @abstractmethod
-    def combine(self, blocks: Sequence[Opinion], shares: np.ndarray) -> np.ndarray:
+    def combine(self, blocks: Sequence[PredictionBlock], shares: np.ndarray) -> np.ndarray:
         """`shares` is sessions x channels: zero where a channel is absent, and summing to one."""
 
     def fit(self, blocks: Blocks, target: Target, inner: Inner, seed: int) -> Fitted:
@@ -44,15 +44,15 @@ class Pooling(LateRule):
             return Pooled(self, np.ones(len(blocks)))
         if self.weights == "grid":
             folds = [held_out for _, held_out in inner.folds]
-            return Pooled(self, search_weights(self, cast(Sequence[Opinion], blocks), target.values, folds)[0])
+            return Pooled(self, search_weights(self, cast(Sequence[PredictionBlock], blocks), target.values, folds)[0])
         estimates = np.stack(
             [np.where(block.present, expected_value(block.values), np.nan) for block in blocks], axis=1
         )
         return Pooled(self, shrunk_weights(estimates, target.values, len(np.unique(inner.groups))))
 
-    def train_all(self, lessons: Sequence[Lesson], held_out: bool = True) -> list[Trained]:
+    def train_all(self, training_sets: Sequence[TrainingSet], held_out: bool = True) -> list[Trained]:
         """Its inputs are out of fold already, and a few shrunken weights add next to no optimism."""
-        return [Trained(fitted, fitted.predict) for fitted in self.fit_all(lessons)]
+        return [Trained(fitted, fitted.predict) for fitted in self.fit_all(training_sets)]
 
     def restore(self, facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> Fitted:
         return Pooled(self.model_copy(update=facts), arrays["weights"])
@@ -70,7 +70,7 @@ class Pooled(Fitted):
     def predict(self, blocks: Blocks) -> np.ndarray:
         shares = normalised(np.stack([block.present for block in blocks], axis=1) * self.weights)
         return np.where(
-            any_present(blocks)[:, None], self.rule.combine(cast(Sequence[Opinion], blocks), shares), np.nan
+            any_present(blocks)[:, None], self.rule.combine(cast(Sequence[PredictionBlock], blocks), shares), np.nan
         )
 
     def state(self) -> State:
@@ -80,7 +80,7 @@ class Pooled(Fitted):
 class Weighted(Pooling):
     """The weighted mean of the probabilities or scores."""
 
-    def combine(self, blocks: Sequence[Opinion], shares: np.ndarray) -> np.ndarray:
+    def combine(self, blocks: Sequence[PredictionBlock], shares: np.ndarray) -> np.ndarray:
         return weighted_mean([block.values for block in blocks], shares)
 
 
@@ -103,7 +103,7 @@ class Bayesian(Pooling):
     def fitted_facts(self) -> dict[str, Any]:
         return {"prior": self.prior}
 
-    def combine(self, blocks: Sequence[Opinion], shares: np.ndarray) -> np.ndarray:
+    def combine(self, blocks: Sequence[PredictionBlock], shares: np.ndarray) -> np.ndarray:
         if blocks[0].values.shape[1] == 1:
             return weighted_mean([block.values for block in blocks], shares)
         # The prior that each channel holds counts once, since the shares sum to one.
@@ -112,8 +112,8 @@ class Bayesian(Pooling):
         posterior = normalised(np.exp(weighted_mean(logs, shares)) * prior)
         if not self.unanimity:
             return posterior
-        called = decide(posterior, weighted_mean([block.cuts for block in blocks], shares))
-        votes = np.stack([np.where(block.present, decide(block.values, block.cuts), np.nan) for block in blocks])
+        called = decide(posterior, weighted_mean([block.thresholds for block in blocks], shares))
+        votes = np.stack([np.where(block.present, decide(block.values, block.thresholds), np.nan) for block in blocks])
         overruled = (np.fmin.reduce(votes) == np.fmax.reduce(votes)) & (np.fmin.reduce(votes) != called)
         return np.where(overruled[:, None], weighted_mean([block.values for block in blocks], shares), posterior)
 
@@ -140,15 +140,15 @@ class Voting(Pooling):
     calibrate: Literal[False] = False
     """Always off: the majority decides."""
 
-    def combine(self, blocks: Sequence[Opinion], shares: np.ndarray) -> np.ndarray:
+    def combine(self, blocks: Sequence[PredictionBlock], shares: np.ndarray) -> np.ndarray:
         width, voters = blocks[0].values.shape[1], (shares > 0).sum(axis=1, keepdims=True)
         if width == 1:
             ranked = np.sort(np.where(shares > 0, np.hstack([block.values for block in blocks]), np.nan), axis=1)
             return np.take_along_axis(ranked, np.hstack([(voters - 1) // 2, voters // 2]), axis=1).mean(axis=1)[:, None]
         votes = weighted_mean(
-            [decide(block.values, block.cuts)[:, None] == np.arange(width) for block in blocks], shares
+            [decide(block.values, block.thresholds)[:, None] == np.arange(width) for block in blocks], shares
         )
-        lean = weighted_mean([leaning(block.values, block.cuts) for block in blocks], shares)
+        lean = weighted_mean([leaning(block.values, block.thresholds) for block in blocks], shares)
         return (votes * voters + lean) / (voters + 1)
 
 
@@ -178,18 +178,20 @@ def shrunk_weights(estimates: np.ndarray, truth: np.ndarray, people: int) -> np.
 
 
 def search_weights(
-    rule: Pooling, blocks: Sequence[Opinion], truth: np.ndarray, folds: Sequence[np.ndarray]
+    rule: Pooling, blocks: Sequence[PredictionBlock], truth: np.ndarray, folds: Sequence[np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The positive multiples of 0.05 with the best mean score over `folds` (lists of rows), and each fold's score.
 
     The score is macro-F1, or RMSE. A tie goes to the smaller spread over folds. Being a maximum, that score is
     optimistic for these sessions.
     """
-    edges = np.array([(0, *cuts, _GRID_STEPS) for cuts in combinations(range(1, _GRID_STEPS), len(blocks) - 1)])
+    edges = np.array(
+        [(0, *thresholds, _GRID_STEPS) for thresholds in combinations(range(1, _GRID_STEPS), len(blocks) - 1)]
+    )
     grid, width = np.diff(edges) / _GRID_STEPS, blocks[0].values.shape[1]
     present = normalised(np.stack([block.present for block in blocks], axis=1))
-    cuts = weighted_mean([block.cuts for block in blocks], present)
-    decided = np.array([decide(Pooled(rule, weights).predict(blocks), cuts) for weights in grid])
+    thresholds = weighted_mean([block.thresholds for block in blocks], present)
+    decided = np.array([decide(Pooled(rule, weights).predict(blocks), thresholds) for weights in grid])
     answered = [rows[any_present(blocks)[rows]] for rows in folds]
     scores = np.column_stack([_fold_score(decided[:, rows], truth[rows], width) for rows in answered if len(rows)])
     means = scores.mean(axis=1) * (1 if width == 1 else -1)

@@ -65,8 +65,8 @@ class Stacked(Fitted):
 
 def _evidence(blocks: Blocks, prior: np.ndarray) -> np.ndarray:
     """Channels x sessions x width: how far each opinion lies from the prior. An absent channel says nothing."""
-    opinions = np.stack([np.where(block.present[:, None], block.values, prior) for block in blocks])
-    return opinions - prior if len(prior) == 1 else safe_log(opinions) - safe_log(prior)
+    prediction_blocks = np.stack([np.where(block.present[:, None], block.values, prior) for block in blocks])
+    return prediction_blocks - prior if len(prior) == 1 else safe_log(prediction_blocks) - safe_log(prior)
 
 
 def _combined(evidence: np.ndarray, weights: np.ndarray, prior: np.ndarray) -> np.ndarray:

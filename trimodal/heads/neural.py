@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from trimodal.learning.calibration import normalised
-from trimodal.learning.learner import Blocks, Fitted, Inner, Learner, Lesson
+from trimodal.learning.learner import Blocks, Fitted, Inner, Learner, TrainingSet
 from trimodal.learning.target import Target
 
 Arrays = dict[str, np.ndarray]
@@ -53,11 +53,11 @@ class Neural(Learner):
             cls.model_fields[name].default = value
 
     def fit(self, blocks: Blocks, target: Target, inner: Inner, seed: int) -> Fitted:
-        return self.train_all([Lesson(blocks, target, inner, seed)], held_out=False)[0].fitted
+        return self.train_all([TrainingSet(blocks, target, inner, seed)], held_out=False)[0].fitted
 
 
 @dataclass(frozen=True, eq=False)
-class Pupil:
+class TrainingTask:
     """One network to train. `train` and `validation` number the examples of `inputs` and `truth`."""
 
     inputs: Arrays
@@ -68,7 +68,7 @@ class Pupil:
 
 
 @dataclass(frozen=True)
-class Outlet:
+class TargetTransform:
     """Between the target and a network's outputs: a logit for each class, or a standardised score."""
 
     width: int
@@ -76,7 +76,7 @@ class Outlet:
     spread: float = 1
 
     @classmethod
-    def of(cls, target: Target) -> "Outlet":
+    def of(cls, target: Target) -> "TargetTransform":
         if target.kind != "score":
             return cls(target.width)
         return cls(1, float(target.values.mean()), float(target.values.std()) or 1)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from trimodal.heads.ridge_path import RidgePath
-from trimodal.learning.learner import Blocks, Fitted, Inner, Learner, Lesson, State, Trained
+from trimodal.learning.learner import Blocks, Fitted, Inner, Learner, State, Trained, TrainingSet
 from trimodal.learning.scaling import Scaler
 from trimodal.learning.target import Target
 
@@ -40,21 +40,21 @@ class Ridge(Learner):
     """Always on: ridge gives a score, not a probability."""
 
     def fit(self, blocks: Blocks, target: Target, inner: Inner, seed: int) -> Fitted:
-        return self._train(Lesson(blocks, target, inner, seed)).fitted
+        return self._train(TrainingSet(blocks, target, inner, seed)).fitted
 
-    def train_all(self, lessons: Sequence[Lesson], held_out: bool = True) -> list[Trained]:
-        return [self._train(lesson) for lesson in lessons]
+    def train_all(self, training_sets: Sequence[TrainingSet], held_out: bool = True) -> list[Trained]:
+        return [self._train(training) for training in training_sets]
 
     def restore(self, facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> Fitted:
         return Linear(Scaler.restore(arrays), arrays["weights"])
 
-    def _train(self, lesson: Lesson) -> Trained:
-        (block,) = lesson.blocks
+    def _train(self, training: TrainingSet) -> Trained:
+        (block,) = training.blocks
         scaler = Scaler.fit(block.pooled(), block.scaling)
         scaled = scaler(block.pooled())
         offset = scaled.mean(axis=0)  # not quite zero where values were clipped
         scaled -= offset
-        truth = lesson.target.values[:, None] / (lesson.target.values.std() or 1)
-        dual, scores = RidgePath.of(scaled, lesson.inner.groups).solve(truth)
+        truth = training.target.values[:, None] / (training.target.values.std() or 1)
+        dual, scores = RidgePath.of(scaled, training.inner.groups).solve(truth)
         weights = dual[:, 0] @ scaled
         return Trained(Linear(scaler, weights), lambda _: scores + offset @ weights)

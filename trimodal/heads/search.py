@@ -12,7 +12,7 @@ from pydantic import Field, JsonValue, PositiveInt, PrivateAttr, model_validator
 from trimodal.components import Settings
 from trimodal.heads import HEADS
 from trimodal.heads.choosing import held_out_loss
-from trimodal.learning.learner import Blocks, Fitted, Inner, Learner, Lesson, State, Trained
+from trimodal.learning.learner import Blocks, Fitted, Inner, Learner, State, Trained, TrainingSet
 from trimodal.learning.target import Target
 
 _UNPRUNED_TRIALS = 4
@@ -68,13 +68,13 @@ class Search(Learner):
         return self._candidate({}).decides
 
     def fit(self, blocks: Blocks, target: Target, inner: Inner, seed: int) -> Fitted:
-        return self.train_all([Lesson(blocks, target, inner, seed)], held_out=False)[0].fitted
+        return self.train_all([TrainingSet(blocks, target, inner, seed)], held_out=False)[0].fitted
 
-    def train_all(self, lessons: Sequence[Lesson], held_out: bool = True) -> list[Trained]:
+    def train_all(self, training_sets: Sequence[TrainingSet], held_out: bool = True) -> list[Trained]:
         results = []
-        for lesson in lessons:
-            chosen = self._search(lesson)
-            (trained,) = self._candidate(chosen).train_all([replace(lesson, memo=None)], held_out)
+        for training in training_sets:
+            chosen = self._search(training)
+            (trained,) = self._candidate(chosen).train_all([replace(training, checkpoints=None)], held_out)
             results.append(replace(trained, fitted=Tuned(chosen, trained.fitted)))
         return results
 
@@ -89,39 +89,39 @@ class Search(Learner):
             reduce(lambda outer, key: outer.setdefault(key, {}), path, table)[last] = value
         return self._kind.parse(table, place)
 
-    def _search(self, lesson: Lesson) -> dict[str, Any]:
+    def _search(self, training: TrainingSet) -> dict[str, Any]:
         """The sampler is seeded, so replaying the losses that the memo holds resumes it exactly."""
         import optuna
 
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         pruner = optuna.pruners.MedianPruner(_UNPRUNED_TRIALS, 1) if self.prune else optuna.pruners.NopPruner()
-        sampler = optuna.samplers.TPESampler(seed=lesson.seed, n_startup_trials=max(2, min(10, self.trials // 2)))
+        sampler = optuna.samplers.TPESampler(seed=training.seed, n_startup_trials=max(2, min(10, self.trials // 2)))
         study, tried = optuna.create_study(sampler=sampler, pruner=pruner), []
         for number in range(self.trials):
             trial = study.ask()
             tried.append(chosen := {name: _suggest(trial, name, values) for name, values in self.space.items()})
             key = ["trial", number, chosen]
-            kept = None if lesson.memo is None else lesson.memo.get(key)
+            kept = None if training.checkpoints is None else training.checkpoints.get(key)
             losses: list[float] = []
             pruned = False
-            for loss in kept[0]["losses"] if kept else self._losses(self._candidate(chosen), lesson):
+            for loss in kept[0]["losses"] if kept else self._losses(self._candidate(chosen), training):
                 trial.report(loss, len(losses))
                 losses.append(loss)
-                if pruned := len(losses) < len(lesson.inner.folds) and trial.should_prune():
+                if pruned := len(losses) < len(training.inner.folds) and trial.should_prune():
                     break
-            if lesson.memo is not None and not kept:
-                lesson.memo.put(key, {"losses": losses}, {})
+            if training.checkpoints is not None and not kept:
+                training.checkpoints.put(key, {"losses": losses}, {})
             study.tell(trial, None if pruned else losses[-1], optuna.trial.TrialState.PRUNED if pruned else None)
         return tried[study.best_trial.number]
 
-    def _losses(self, head: Learner, lesson: Lesson) -> Iterator[float]:
+    def _losses(self, head: Learner, training: TrainingSet) -> Iterator[float]:
         """After each inner fold, the loss over all the people held out so far."""
         seen, found = [], []
-        for rows, held in lesson.inner.folds:
-            (fitted,) = head.fit_all([lesson.take(rows)])
+        for rows, held in training.inner.folds:
+            (fitted,) = head.fit_all([training.take(rows)])
             seen.append(held)
-            found.append(fitted.predict([block.take(held) for block in lesson.blocks]))
-            yield held_out_loss(np.concatenate(found), lesson.target.take(np.concatenate(seen)), self.calibrate)
+            found.append(fitted.predict([block.take(held) for block in training.blocks]))
+            yield held_out_loss(np.concatenate(found), training.target.take(np.concatenate(seen)), self.calibrate)
 
 
 def _suggest(trial: Any, name: str, values: Range | list[JsonValue]) -> Any:

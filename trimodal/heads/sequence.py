@@ -11,9 +11,9 @@ from pydantic import PrivateAttr, model_validator
 from trimodal.errors import UserError
 from trimodal.heads.examples import Example, Reader, cut_examples
 from trimodal.heads.layout import Layout
-from trimodal.heads.neural import Arrays, Neural, Outlet, Pupil, count_trained, joined, parted
+from trimodal.heads.neural import Arrays, Neural, TargetTransform, TrainingTask, count_trained, joined, parted
 from trimodal.heads.tokens import Projection, mean_tokens
-from trimodal.learning.learner import Blocks, Fitted, Inner, Lesson, State, prefixed, under
+from trimodal.learning.learner import Blocks, Fitted, Inner, State, TrainingSet, prefixed, under
 
 if TYPE_CHECKING:
     from trimodal.heads.nets.layers import Forward
@@ -77,14 +77,17 @@ class SequenceHead(Layout, Neural):
             + 5e-11 * (tokens * (inside + over) + dense)
         )
 
-    def fit_all(self, lessons: Sequence[Lesson]) -> list[Fitted]:
+    def fit_all(self, training_sets: Sequence[TrainingSet]) -> list[Fitted]:
         if self.pretrained and self._start is None:
             raise UserError(f"pretrained: '{self.pretrained}' has not been read. Use this head in a recipe's run.")
         fits: list[Fitted] = []
-        waiting: list[tuple[Network, list[Pupil], Forward]] = []
-        for number, lesson in enumerate(lessons, 1):
-            waiting.append(self._prepare(lesson))
-            if number == len(lessons) or sum(own[0].inputs["tokens"].nbytes for _, own, _ in waiting) > _HELD_BYTES:
+        waiting: list[tuple[Network, list[TrainingTask], Forward]] = []
+        for number, training in enumerate(training_sets, 1):
+            waiting.append(self._prepare(training))
+            if (
+                number == len(training_sets)
+                or sum(own[0].inputs["tokens"].nbytes for _, own, _ in waiting) > _HELD_BYTES
+            ):
                 fits += self._train(waiting)
                 waiting = []
         return fits
@@ -92,19 +95,19 @@ class SequenceHead(Layout, Neural):
     def restore(self, facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Network":
         projections = [Projection.restore(under(f"block{at}.", arrays)) for at in range(facts["blocks"])]
         reader = Reader(projections, facts["items"], facts["length"])
-        return Network(self, reader, Outlet(**facts["outlet"]), under("net.", arrays))
+        return Network(self, reader, TargetTransform(**facts["outlet"]), under("net.", arrays))
 
-    def _prepare(self, lesson: Lesson) -> tuple["Network", list[Pupil], "Forward"]:
-        blocks = self.reads(lesson.blocks)
+    def _prepare(self, training: TrainingSet) -> tuple["Network", list[TrainingTask], "Forward"]:
+        blocks = self.reads(training.blocks)
         examples, rows = self.examples(blocks)
-        reader, outlet = Reader.fit(examples, blocks, self.components), Outlet.of(lesson.target)
-        inputs, truth = reader(examples, blocks, self), outlet.truth(lesson.target.values[rows])
-        sides = [self._held_out(lesson.inner.take(rows), seed) for seed in range(self.seeds)]
-        pupils = [
-            Pupil(inputs, truth, np.flatnonzero(~held), np.flatnonzero(held), (lesson.seed, seed))
+        reader, transform = Reader.fit(examples, blocks, self.components), TargetTransform.of(training.target)
+        inputs, truth = reader(examples, blocks, self), transform.truth(training.target.values[rows])
+        sides = [self._held_out(training.inner.take(rows), seed) for seed in range(self.seeds)]
+        tasks = [
+            TrainingTask(inputs, truth, np.flatnonzero(~held), np.flatnonzero(held), (training.seed, seed))
             for seed, held in enumerate(sides)
         ]
-        return Network(self, reader, outlet, {}), pupils, self.forward(reader, blocks, outlet.width)
+        return Network(self, reader, transform, {}), tasks, self.forward(reader, blocks, transform.width)
 
     def _held_out(self, inner: Inner, seed: int) -> np.ndarray:
         """Marks the released validation people, else an inner fold if one is needed for stopping."""
@@ -115,12 +118,12 @@ class SequenceHead(Layout, Neural):
             held[inner.folds[seed % len(inner.folds)][1]] = True
         return held
 
-    def _train(self, prepared: Sequence[tuple["Network", list[Pupil], "Forward"]]) -> list["Network"]:
+    def _train(self, prepared: Sequence[tuple["Network", list[TrainingTask], "Forward"]]) -> list["Network"]:
         from trimodal.heads.nets.trainer import train
 
-        teams = [[pupil] for _, pupils, _ in prepared for pupil in pupils]
-        weights = iter(train(prepared[0][2], teams, self, start=self._start[1] if self._start else None))
-        return [replace(blank, weights=joined([next(weights) for _ in pupils])) for blank, pupils, _ in prepared]
+        ensembles = [[task] for _, tasks, _ in prepared for task in tasks]
+        weights = iter(train(prepared[0][2], ensembles, self, start=self._start[1] if self._start else None))
+        return [replace(blank, weights=joined([next(weights) for _ in tasks])) for blank, tasks, _ in prepared]
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,19 +132,19 @@ class Network(Fitted):
 
     head: SequenceHead
     reader: Reader
-    outlet: Outlet
+    transform: TargetTransform
     weights: Arrays
 
     def predict(self, blocks: Blocks) -> np.ndarray:
         from trimodal.heads.nets.running import outputs
 
-        predictions = np.full((len(blocks[0]), self.outlet.width), np.nan)
+        predictions = np.full((len(blocks[0]), self.transform.width), np.nan)
         examples, rows = self.head.examples(blocks := self.head.reads(blocks))
         if examples:
-            forward = self.head.forward(self.reader, blocks, self.outlet.width)
+            forward = self.head.forward(self.reader, blocks, self.transform.width)
             found = outputs(forward, self.weights, self.reader(examples, blocks, self.head))
             sessions, starts = np.unique(rows, return_index=True)
-            parts = np.split(self.outlet.predictions(found).mean(axis=0), starts[1:])
+            parts = np.split(self.transform.predictions(found).mean(axis=0), starts[1:])
             predictions[sessions] = [_vote(own) if self.head.combine == "vote" else own.mean(axis=0) for own in parts]
         return predictions
 
@@ -156,11 +159,11 @@ class Network(Fitted):
         if any(projection.basis is not None for projection in self.reader.projections):
             raise UserError("Attribution needs the features themselves. Leave `components` unset, and use no counts.")
         examples, rows = self.head.examples(blocks := self.head.reads(blocks))
-        forward = self.head.forward(self.reader, blocks, self.outlet.width)
+        forward = self.head.forward(self.reader, blocks, self.transform.width)
         found = gradient_times_input(forward, self.weights, self.reader(examples, blocks, self.head))
         means = np.full((len(found), len(blocks[0]), *found.shape[2:]), np.nan)
         for row in np.unique(rows):
-            means[:, row] = found[:, rows == row].mean(axis=1) * self.outlet.spread
+            means[:, row] = found[:, rows == row].mean(axis=1) * self.transform.spread
         ends = np.cumsum([projection.width for projection in self.reader.projections])
         return {block.name: own for block, own in zip(blocks, np.split(means, ends, axis=-1), strict=False)}
 
@@ -169,7 +172,7 @@ class Network(Fitted):
         for at, projection in enumerate(reader.projections):
             arrays |= prefixed(f"block{at}.", projection.arrays())
         shape = {"blocks": len(reader.projections), "items": reader.items, "length": reader.length}
-        return {**shape, "outlet": vars(self.outlet)}, arrays
+        return {**shape, "outlet": vars(self.transform)}, arrays
 
     def parameters(self) -> int:
         return count_trained(self.weights)

@@ -27,10 +27,12 @@ class DecisionSettings(Settings):
     def searches(self, target: Target) -> bool:
         return target.kind == "binary" and self.threshold in ("f1", "sensitivity")
 
-    def cuts(self, target: Target, out_of_fold: np.ndarray | None) -> np.ndarray:
+    def thresholds(self, target: Target, out_of_fold: np.ndarray | None) -> np.ndarray:
         """`out_of_fold` holds calibrated probabilities; it is needed only where the threshold is searched for."""
         if isinstance(self.threshold, float):
-            return np.array([1 - self.threshold, self.threshold]) if target.width == 2 else even_cuts(target.width)
+            return (
+                np.array([1 - self.threshold, self.threshold]) if target.width == 2 else equal_thresholds(target.width)
+            )
         if not self.searches(target):
             return target.prior()
         assert out_of_fold is not None
@@ -50,22 +52,22 @@ class DecisionSettings(Settings):
         return float(best[np.argmin(np.abs(best - positive.mean()))])
 
 
-def even_cuts(width: int) -> np.ndarray:
+def equal_thresholds(width: int) -> np.ndarray:
     """The most probable class wins."""
     return np.full(width, 1 / width)
 
 
-def leaning(probabilities: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+def leaning(probabilities: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
     """Probabilities rescaled so that the largest is the decision."""
-    return normalised(probabilities / np.where(cuts > 0, cuts, np.inf))
+    return normalised(probabilities / np.where(thresholds > 0, thresholds, np.inf))
 
 
-def decide(predictions: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+def decide(predictions: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
     """The index of each session's class, or its score; NaN where it abstains."""
     if predictions.shape[-1] == 1:
         return predictions[..., 0]
     if predictions.shape[-1] == 2:
-        chosen = predictions[..., 1] > cuts[..., 1]
+        chosen = predictions[..., 1] > thresholds[..., 1]
     else:
-        chosen = leaning(predictions, cuts).argmax(axis=-1)
+        chosen = leaning(predictions, thresholds).argmax(axis=-1)
     return np.where(np.isnan(predictions[..., 0]), np.nan, chosen)

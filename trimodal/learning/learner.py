@@ -18,7 +18,7 @@ State = tuple[dict[str, Any], dict[str, np.ndarray]]
 FEWEST_TRAINING_PEOPLE = 4
 
 
-class Memo(Protocol):
+class Checkpoints(Protocol):
     """Keeps finished work, so that an interrupted run resumes."""
 
     def get(self, key: Any) -> State | None: ...
@@ -72,26 +72,28 @@ class Inner:
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
+class TrainingSet:
     """Training sessions: each has a label, and at least one of the blocks."""
 
     blocks: Blocks
     target: Target
     inner: Inner
     seed: int
-    memo: Memo | None = None
+    checkpoints: Checkpoints | None = None
     """This lesson's own, for a learner that wants to resume part-way through."""
 
-    def take(self, rows: np.ndarray) -> "Lesson":
-        return Lesson(
+    def take(self, rows: np.ndarray) -> "TrainingSet":
+        return TrainingSet(
             [block.take(rows) for block in self.blocks], self.target.take(rows), self.inner.take(rows), self.seed
         )
 
-    def having(self, blocks: Blocks) -> tuple["Lesson | None", np.ndarray]:
+    def having(self, blocks: Blocks) -> tuple["TrainingSet | None", np.ndarray]:
         """The lesson on the rows that have one of these blocks, or None if they are too few; and those rows."""
         rows = np.flatnonzero(any_present(blocks))
-        lesson = self if len(rows) == len(self.target.values) else replace(self.take(rows), memo=self.memo)
-        return lesson if can_learn_from(lesson.target, lesson.inner.groups) else None, rows
+        training = (
+            self if len(rows) == len(self.target.values) else replace(self.take(rows), checkpoints=self.checkpoints)
+        )
+        return training if can_learn_from(training.target, training.inner.groups) else None, rows
 
 
 class Fitted(ABC):
@@ -160,19 +162,23 @@ class Learner(Component):
         """
         return float("inf")
 
-    def fit_all(self, lessons: Sequence[Lesson]) -> list[Fitted]:
+    def fit_all(self, training_sets: Sequence[TrainingSet]) -> list[Fitted]:
         """Override it to fit independent lessons together. None may influence another."""
-        return [self.fit(lesson.blocks, lesson.target, lesson.inner, lesson.seed) for lesson in lessons]
+        return [self.fit(training.blocks, training.target, training.inner, training.seed) for training in training_sets]
 
-    def train_all(self, lessons: Sequence[Lesson], held_out: bool = True) -> list[Trained]:
+    def train_all(self, training_sets: Sequence[TrainingSet], held_out: bool = True) -> list[Trained]:
         """Fit each lesson and, if `held_out`, its inner folds too. Override it where there is a closed form."""
-        parts = [[lesson.take(rows) for rows, _ in lesson.inner.folds] if held_out else [] for lesson in lessons]
+        parts = [
+            [training.take(rows) for rows, _ in training.inner.folds] if held_out else [] for training in training_sets
+        ]
         fits = iter(
-            self.fit_all([one for lesson, inner in zip(lessons, parts, strict=True) for one in (lesson, *inner)])
+            self.fit_all(
+                [one for training, inner in zip(training_sets, parts, strict=True) for one in (training, *inner)]
+            )
         )
         return [
-            Trained.rotating(next(fits), lesson.inner, [next(fits) for _ in inner])
-            for lesson, inner in zip(lessons, parts, strict=True)
+            Trained.rotating(next(fits), training.inner, [next(fits) for _ in inner])
+            for training, inner in zip(training_sets, parts, strict=True)
         ]
 
 

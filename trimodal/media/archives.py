@@ -75,15 +75,15 @@ def open_member(archive: Path, name: str) -> Iterator[IO[bytes]]:
             yield io.BufferedReader(member)
             member.verify()
         finally:
-            if member.damage:
-                raise member.damage from None
+            if member.degradation:
+                raise member.degradation from None
 
 
 class _Member(io.RawIOBase):
     """Seeking is free, and the start is kept: decoders look at a header and the length before they read on."""
 
     def __init__(self, size: int, restart: Callable[[], Iterator[bytes]]) -> None:
-        self.damage: UnusableError | OSError | None = None
+        self.degradation: UnusableError | OSError | None = None
         self._size, self._restart, self._chunks = size, restart, restart()
         self._position = self._inflated = 0
         self._head = self._chunk = b""
@@ -105,7 +105,7 @@ class _Member(io.RawIOBase):
             ahead = memoryview(self._head)[self._position :]
         else:
             self._reach(self._position)
-            ahead = memoryview(b"" if self.damage else self._chunk)[self._position - self._inflated :]
+            ahead = memoryview(b"" if self.degradation else self._chunk)[self._position - self._inflated :]
         count = min(len(buffer), len(ahead))
         buffer[:count] = ahead[:count]
         self._position += count
@@ -121,7 +121,7 @@ class _Member(io.RawIOBase):
         try:
             if position < self._inflated - len(self._chunk):
                 self._chunks, self._inflated, self._chunk = self._restart(), 0, b""
-            while position >= self._inflated and not self.damage:
+            while position >= self._inflated and not self.degradation:
                 self._chunk = next(self._chunks, b"")
                 if not self._chunk:
                     raise EOFError
@@ -129,13 +129,13 @@ class _Member(io.RawIOBase):
                     self._head += self._chunk
                 self._inflated += len(self._chunk)
         except UnusableError as error:
-            self.damage = error
+            self.degradation = error
         except NotImplementedError:
-            self.damage = UnusableError("its archive uses a compression that cannot be read; unpack it first")
+            self.degradation = UnusableError("its archive uses a compression that cannot be read; unpack it first")
         except _DAMAGE:
-            self.damage = UnusableError("its archive is damaged or cut short inside it; download it again")
+            self.degradation = UnusableError("its archive is damaged or cut short inside it; download it again")
         except OSError as error:
-            self.damage = error
+            self.degradation = error
 
 
 def _zip_member(archive: Path, name: str) -> zipfile.ZipInfo:

@@ -8,13 +8,13 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
+from trimodal.cache.disk import DiskCache
+from trimodal.cache.models import ModelRef
 from trimodal.components import Component, Registry
 from trimodal.records import Source
-from trimodal.store.cache import Shelf
-from trimodal.store.models import ModelRef
 
 
-class Damage(Component):
+class Degradation(Component):
     """A seeded degradation of a raw signal."""
 
     modality: ClassVar[str]
@@ -42,24 +42,24 @@ class Request:
     needs: frozenset[str] = field(default_factory=frozenset)
     """The union of the `needs` of the encoders that it feeds."""
     language: str | None = None
-    damage: Damage | None = None
+    degradation: Degradation | None = None
     seed: int = 0
     """Seeds the damage; it differs from recording to recording."""
-    shelf: Shelf | None = None
+    cache: DiskCache | None = None
     """Where to keep costly steps, such as a track or a transcript. It is this content's own."""
     remarks: list[str] = field(default_factory=list)
     """The producer adds what it had to put right. That is cached with the features, and reported by every run."""
 
-    def damaged(self, modality: str, chunks: Iterator[Any]) -> Iterator[Any]:
-        if self.damage is None or self.damage.modality != modality:
+    def degraded(self, modality: str, chunks: Iterator[Any]) -> Iterator[Any]:
+        if self.degradation is None or self.degradation.modality != modality:
             return chunks
-        return self.damage.apply(chunks, np.random.default_rng(self.seed))
+        return self.degradation.apply(chunks, np.random.default_rng(self.seed))
 
-    def damage_key(self) -> Any:
-        return self.damage and [self.damage.identity(), self.seed]
+    def degradation_key(self) -> Any:
+        return self.degradation and [self.degradation.identity(), self.seed]
 
 
-class Producer(Component):
+class Decoder(Component):
     """Decodes the sources of one modality into chunks. Its settings are the recipe's `[media.<modality>]` table."""
 
     def pick(self, sources: Mapping[str, Source], slot: str) -> Source | None:
@@ -83,13 +83,13 @@ class Producer(Component):
         """Seconds of recording, if known, from a quick look and without a model. Bad content raises `UnusableError`."""
 
 
-PRODUCERS = Registry[Producer](
+DECODERS = Registry[Decoder](
     "media",
     {
-        "eeg": "trimodal.media.eeg.producer:EegProducer",
-        "face": "trimodal.media.face.producer:FaceProducer",
-        "ready": "trimodal.media.ready:ReadyProducer",
-        "speech": "trimodal.media.speech.producer:AudioProducer",
-        "text": "trimodal.media.text.producer:TextProducer",
+        "eeg": "trimodal.media.eeg.decoder:EegDecoder",
+        "face": "trimodal.media.face.decoder:FaceDecoder",
+        "ready": "trimodal.media.ready:ReadyDecoder",
+        "speech": "trimodal.media.speech.decoder:AudioDecoder",
+        "text": "trimodal.media.text.decoder:TextDecoder",
     },
 )

@@ -12,6 +12,6 @@ def open_container(stream: IO[bytes], refusal: str) -> Any:
     stream.seek(0)
     try:
         # With no protocol allowed, a playlist cannot make FFmpeg open other files or addresses.
-        return av.open(stream, "r", options={"protocol_whitelist": "none"}, metadata_errors="ignore")
+        return av.open(stream, "r", options={"protocol_whitelist": "none"})
     except (av.FFmpegError, OSError):
         raise UnusableError(refusal) from None

@@ -6,14 +6,14 @@ from tokenize import TokenError
 import numpy as np
 
 from trimodal.errors import UnusableError
-from trimodal.media.base import Producer, Request
+from trimodal.media.base import Decoder, Request
 from trimodal.media.sources import open_source
 from trimodal.records import Features, Source
 
 _ZEROS_MEAN_FAILURE_FROM = 8
 
 
-class ReadyProducer(Producer):
+class ReadyDecoder(Decoder):
     """Reads a `.npy` file of segments x dims, or of dims alone. Rows of nothing but NaN are absent segments.
 
     A source's options can add `zero_rows_are_absent`, and `rows_per_second`, which gives the segments a clock.

@@ -12,9 +12,9 @@ from typing import IO, Any
 import numpy as np
 import xxhash
 
+from trimodal.cache.disk import cache_folder, digest, remembered_for_file
 from trimodal.media.archives import member_digest, open_member
 from trimodal.records import Source
-from trimodal.store.cache import cache_folder, digest, remembered_for_file
 
 _HASH_EVERY_TIME_BELOW = 2**20
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from trimodal.evidence.findings import METRIC_NAMES
+from trimodal.stats.findings import METRIC_NAMES
 
 UNDEFINED = "–"
 FEWEST_IN_A_GROUP = 5

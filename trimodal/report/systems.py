@@ -5,7 +5,6 @@ from typing import Any
 
 import pandas as pd
 
-from trimodal.evidence.gains import modalities_of
 from trimodal.report import figures
 from trimodal.report.content import (
     Picture,
@@ -19,6 +18,7 @@ from trimodal.report.content import (
     p_values,
     table,
 )
+from trimodal.stats.increments import modalities_of
 
 _LOWER_IS_BETTER = ("mae", "rmse")
 _CHANCE = {"auc": 0.5}
@@ -183,13 +183,13 @@ def _missing(run: Run, scores: pd.DataFrame, metric: str) -> list[Picture]:
 def _degraded(run: Run, scores: pd.DataFrame, metric: str) -> list[Picture | Table]:
     strengths: dict[str, dict[float, str]] = defaultdict(lambda: {0.0: "observed"})
     for condition in scores.index[scores.index.str.startswith("degraded:")]:
-        damage, _, strength = condition.removeprefix("degraded:").partition("-")
-        strengths[damage.replace("_", " ")][float(strength)] = condition
+        degradation, _, strength = condition.removeprefix("degraded:").partition("-")
+        strengths[degradation.replace("_", " ")][float(strength)] = condition
     if not strengths:
         return []
     panels = {
-        damage: {rule: (sorted(own), scores.loc[[own[one] for one in sorted(own)], rule]) for rule in scores}
-        for damage, own in strengths.items()
+        degradation: {rule: (sorted(own), scores.loc[[own[one] for one in sorted(own)], rule]) for rule in scores}
+        for degradation, own in strengths.items()
     }
     caption = "The test recordings were damaged and encoded again. Those left unusable count as missing: see Coverage."
     return [Picture("degraded", caption, figures.small_multiples(panels, ("strength", metric_name(metric))), wide=True)]

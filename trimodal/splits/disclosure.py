@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from trimodal.splits.dealing import People
 from trimodal.splits.split import Split
+from trimodal.splits.stratify import People
 
 _MODMA_ID = re.compile(r"0?20[123]\d{4}")
 _GROUP_WORD = re.compile(r"(?<![a-z])(mdd|hc|dep|depressed|healthy|control|ctrl|patient|case)(?![a-z])")

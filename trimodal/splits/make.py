@@ -8,8 +8,8 @@ import pandas as pd
 
 from trimodal.errors import UserError
 from trimodal.learning.target import Target
-from trimodal.splits.dealing import People, deal_folds, deal_share
 from trimodal.splits.split import Fold, Split, some
+from trimodal.splits.stratify import People, stratified_folds, stratified_sample
 
 Covariates = Mapping[str, Iterable[Any]]
 """For each name, a value for every session."""
@@ -31,7 +31,7 @@ def make_split(
     _check_enough(participants, target, len(people.ids), folds)
     made = []
     for repeat in range(1, repeats + 1):
-        sides = deal_folds(people, folds, f"{seed}/{repeat}")
+        sides = stratified_folds(people, folds, f"{seed}/{repeat}")
         made += [_fold(people.ids, sides == side, repeat, side + 1) for side in range(folds)]
     return Split("stratified", tuple(made), source=_source("k-fold", seed, balance))
 
@@ -56,10 +56,10 @@ def make_hold_out(
     tested, tried = round(test * total), round(dev * total)
     if min(tested, total - tested - tried, tried if dev else 2) < 2:
         raise UserError(f"Too few people: {total} with a label leave fewer than 2 on a side. Change the shares.")
-    drawn = [deal_share(people, tested, f"{seed}/{repeat}") for repeat in range(1, repeats + 1)]
+    drawn = [stratified_sample(people, tested, f"{seed}/{repeat}") for repeat in range(1, repeats + 1)]
     if dev:
         rest = people.take(~drawn[0])
-        inner = _fold(rest.ids, deal_share(rest, tried, f"{seed}/dev"), 1, 1)
+        inner = _fold(rest.ids, stratified_sample(rest, tried, f"{seed}/dev"), 1, 1)
         partitions = {"train": inner.train, "dev": inner.test, "test": tuple(people.ids[drawn[0]])}
         return Split("hold-out", partitions=partitions, source=source)
     folds = tuple(_fold(people.ids, held, repeat, 1) for repeat, held in enumerate(drawn, 1))

@@ -207,7 +207,7 @@ def _loosely(person: str) -> str:
 
 
 def _refuse_overlap(
-    place: str, sides: Mapping[str, tuple[str, ...]], mend: str = "Keep each person on one side."
+    place: str, sides: Mapping[str, tuple[str, ...]], fix: str = "Keep each person on one side."
 ) -> None:
     if len(set().union(*sides.values())) == sum(map(len, sides.values())):
         return
@@ -216,4 +216,4 @@ def _refuse_overlap(
     cause = f"overlap: participant '{first}' is in both {where[0]} and {where[-1]}"
     if len(where) == 1:
         cause = f"participant '{first}' is listed twice in {where[0]}"
-    raise UserError(f"{place}: {cause}{f' (also listed twice: {some(others)})' if others else ''}. {mend}")
+    raise UserError(f"{place}: {cause}{f' (also listed twice: {some(others)})' if others else ''}. {fix}")

@@ -12,7 +12,7 @@ from typing import IO, TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from trimodal.hardware import allowance
+from trimodal.hardware import granted_resources
 from trimodal.tables.cells import WORKBOOK, File, Row, TableError, decode, opened, read_bytes, top_rows
 from trimodal.tables.text import find_delimiter, find_header, fitted, table_rows, uses_decimal_commas
 
@@ -160,7 +160,7 @@ def _parse_block(width: int, wanted: list[int], delimiter: str, decimal_mark: st
 
 def _overlapped(parse: Callable[[bytes], T], blocks: Iterator[bytes]) -> Iterator[T]:
     """Parse on this job's threads while the next block is read, which in an archive takes a third of the time."""
-    threads = allowance().threads
+    threads = granted_resources().threads
     with ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[T]] = deque()
         for block in blocks:

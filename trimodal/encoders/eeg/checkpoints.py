@@ -14,9 +14,9 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 
+from trimodal.cache.models import Model
 from trimodal.errors import UserError
 from trimodal.media.eeg.names import is_bipolar
-from trimodal.store.models import Model
 
 with warnings.catch_warnings(action="ignore"):  # its other models warn of MNE's deprecations
     from braindecode import models

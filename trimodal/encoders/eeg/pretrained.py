@@ -6,13 +6,13 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from trimodal.cache.models import ModelRef, fetch
 from trimodal.encoders.eeg.base import EegEncoder
 from trimodal.encoders.eeg.montage import ChannelSet, Reference
 from trimodal.encoders.eeg.windows import Windows
 from trimodal.errors import UnusableError
 from trimodal.hardware import torch_device
 from trimodal.media.eeg.names import OLD_NAMES
-from trimodal.store.models import ModelRef, fetch
 from trimodal.watchdog import heartbeat
 
 _RATE = 200

@@ -3,11 +3,11 @@
 import numpy as np
 from pydantic import Field
 
+from trimodal.cache.models import ModelRef
 from trimodal.encoders.base import Sink
 from trimodal.encoders.face.windows import PixelEncoder, SampledSink
 from trimodal.encoders.images import embed_images
 from trimodal.records import Features
-from trimodal.store.models import ModelRef
 
 
 class Appearance(PixelEncoder):

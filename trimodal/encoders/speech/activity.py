@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from trimodal.encoders.speech.buffer import AudioBuffer
 from trimodal.encoders.speech.spectra import hann, power_spectra
-from trimodal.encoders.speech.tape import Tape
 from trimodal.errors import UnusableError
 from trimodal.media.speech.audio import RATE
 
@@ -38,9 +38,9 @@ class Activity:
     quality: float
 
     @classmethod
-    def of(cls, tape: Tape) -> Self:
-        count = tape.length // HOP
-        power = np.concatenate([[], *(frames.var(axis=1) for frames in tape.frames(HOP, HOP, 0, count))])
+    def of(cls, buffer: AudioBuffer) -> Self:
+        count = buffer.length // HOP
+        power = np.concatenate([[], *(frames.var(axis=1) for frames in buffer.frames(HOP, HOP, 0, count))])
         live = power > 10 ** (_DEAD_DB / 10)
         if live.sum() < _FEWEST_FRAMES:
             raise UnusableError(f"it holds under {_FEWEST_FRAMES * HOP / RATE:g} s of sound")
@@ -51,13 +51,13 @@ class Activity:
         top = np.percentile(levels[raised if raised.sum() >= _FEWEST_FRAMES else live], 95)
         levels, floor = levels - top, floor - top
         active = live & (levels > np.clip(floor + 6, -35, -6))
-        decibels = _signal_to_noise(tape, levels, live, active)
+        decibels = _signal_to_noise(buffer, levels, live, active)
         clarity = np.interp(decibels, [_USELESS_SNR, _CLEAN_SNR], [_LEAST_CLARITY, 1])
-        clipped = min(tape.clipped / (active.sum() * HOP), 1)
+        clipped = min(buffer.clipped / (active.sum() * HOP), 1)
         return cls(levels, active, float(clarity * (1 - _lost_share(levels, live, active)) ** 2 / (1 + 5 * clipped)))
 
 
-def _signal_to_noise(tape: Tape, levels: np.ndarray, live: np.ndarray, active: np.ndarray) -> float:
+def _signal_to_noise(buffer: AudioBuffer, levels: np.ndarray, live: np.ndarray, active: np.ndarray) -> float:
     """In dB, from 100 to 4000 Hz. Noise is what lies between the harmonics of the quietest tenth of the tape."""
     reach = _NOISE_FRAME // HOP + 1
     around = np.lib.stride_tricks.sliding_window_view
@@ -72,7 +72,7 @@ def _signal_to_noise(tape: Tape, levels: np.ndarray, live: np.ndarray, active: n
 
     def spectrum(frames: np.ndarray) -> np.ndarray:
         sample = frames[:: -(-len(frames) // _NOISE_FRAMES_SAMPLED)] * HOP
-        samples = np.stack([tape.read(first, first + _NOISE_FRAME) for first in sample])
+        samples = np.stack([buffer.read(first, first + _NOISE_FRAME) for first in sample])
         return power_spectra(samples, hann(_NOISE_FRAME)).mean(axis=0)
 
     noise = np.median(around(np.pad(spectrum(quietest), 5, "edge"), 11), axis=1)[_SPEECH_BAND].sum() + 1e-20

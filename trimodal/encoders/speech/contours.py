@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from trimodal.encoders.speech.activity import HOP, Activity, runs
+from trimodal.encoders.speech.buffer import AudioBuffer
 from trimodal.encoders.speech.spectra import cepstra, decibels, hann, mel_filters, power_spectra
-from trimodal.encoders.speech.tape import Tape
 from trimodal.media.speech.audio import RATE
 
 CEPSTRA = 20
@@ -37,12 +37,12 @@ class Contours:
     """Harmonics to noise, in dB."""
 
     @classmethod
-    def of(cls, tape: Tape, activity: Activity) -> Self:
+    def of(cls, buffer: AudioBuffer, activity: Activity) -> Self:
         count = len(activity.active)
         shapes = (CEPSTRA, len(BALANCE), _CANDIDATES, _CANDIDATES)
         columns = [np.full((count, width), np.nan, np.float32) for width in shapes]
         done = 0
-        for frames in tape.frames(_FRAME, HOP, (HOP - _FRAME) // 2, count):
+        for frames in buffer.frames(_FRAME, HOP, (HOP - _FRAME) // 2, count):
             rows = np.flatnonzero(activity.active[done : done + len(frames)])
             for column, found in zip(columns, _analyse(frames[rows]), strict=True):
                 column[done + rows] = found

@@ -5,16 +5,16 @@ from typing import Self
 import numpy as np
 from pydantic import Field
 
+from trimodal.cache.models import Model, ModelRef, fetch
 from trimodal.encoders.networks import Precision, read_config
-from trimodal.encoders.speech.tape import Tape
+from trimodal.encoders.speech.buffer import AudioBuffer
 from trimodal.encoders.speech.wav2vec import open_network
 from trimodal.encoders.speech.windows import PreprocessedEncoder
 from trimodal.errors import UserError
-from trimodal.hardware import allowance
+from trimodal.hardware import granted_resources
 from trimodal.media.speech.audio import RATE
 from trimodal.media.text.words import base_language
 from trimodal.records import Features
-from trimodal.store.models import Model, ModelRef, fetch
 
 ENGLISH_MODEL = "facebook/hubert-base-ls960"
 CHINESE_MODEL = "TencentGameMate/chinese-hubert-base"
@@ -41,14 +41,14 @@ class Hubert(PreprocessedEncoder):
     def models(self) -> list[ModelRef]:
         return [ModelRef(self.model or ENGLISH_MODEL)]
 
-    def encode(self, tape: Tape) -> Features:
+    def encode(self, buffer: AudioBuffer) -> Features:
         model = fetch(self.models()[0])
-        network = open_network(model, self._layers(model), self.precision, allowance())
+        network = open_network(model, self._layers(model), self.precision, granted_resources())
         inputs = read_config(model, "preprocessor_config.json")
         inputs = inputs or read_config(model, "processor_config.json").get("feature_extractor", {})
         if inputs.get("sampling_rate", RATE) != RATE:
             raise UserError(f"{self.model}: it takes audio at {inputs['sampling_rate']} Hz. Give a 16 kHz model.")
-        windows = self.windows(tape)
+        windows = self.windows(buffer)
         # One window at a time: padding would change what group norm gives, and on a CPU a batch is no faster.
         prepare = _standardised if inputs.get("do_normalize", True) else np.asarray
         return windows.features(np.stack([network(prepare(samples)) for samples in windows.samples()]))

@@ -6,8 +6,8 @@ import numpy as np
 
 from trimodal.encoders.speech import tridep
 from trimodal.encoders.speech.activity import HOP, Activity, runs
+from trimodal.encoders.speech.buffer import AudioBuffer
 from trimodal.encoders.speech.contours import BALANCE, CEPSTRA, Contours
-from trimodal.encoders.speech.tape import Tape
 from trimodal.encoders.speech.timing import Timing
 from trimodal.encoders.speech.windows import WindowedEncoder, Windows
 from trimodal.media.speech.audio import RATE
@@ -26,17 +26,17 @@ class Prosody(WindowedEncoder):
     prompted: bool = False
     """Each recording starts as the question ends, so the silence before its first sound is the response latency."""
 
-    def encode(self, tape: Tape) -> Features:
+    def encode(self, buffer: AudioBuffer) -> Features:
         if self.features != "full":
-            windows = Windows.as_tridep(tape, self.window, self.hop or self.window / 2)
+            windows = Windows.as_tridep(buffer, self.window, self.hop or self.window / 2)
             first = 0 if self.features == "tridep" else tridep.NAMES.index("mfcc0_mean")
             return windows.features(
                 np.stack([*map(tridep.describe, windows.samples())])[:, first:], tridep.NAMES[first:]
             )
-        windows = Windows.of(tape, self.window, self.hop)
+        windows = Windows.of(buffer, self.window, self.hop)
         activity = windows.activity
-        contours = Contours.of(tape, activity)
-        timing = Timing.of(tape, activity, ~np.isnan(contours.semitones), self.prompted)
+        contours = Contours.of(buffer, activity)
+        timing = Timing.of(buffer, activity, ~np.isnan(contours.semitones), self.prompted)
 
         def describe(first: int, last: int) -> dict[str, float]:
             return _describe_voice(activity, contours, slice(first, last)) | timing.describe(first, last)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from trimodal.encoders.speech.activity import HOP, Activity, runs
-from trimodal.encoders.speech.tape import Tape
+from trimodal.encoders.speech.buffer import AudioBuffer
 from trimodal.media.speech.audio import RATE
 
 _SHORTEST_PAUSE = 0.2
@@ -26,24 +26,24 @@ class Timing:
     """The frame of each syllable's nucleus."""
 
     @classmethod
-    def of(cls, tape: Tape, activity: Activity, voiced: np.ndarray, prompted: bool) -> Self:
+    def of(cls, buffer: AudioBuffer, activity: Activity, voiced: np.ndarray, prompted: bool) -> Self:
         active = activity.active.copy()
-        at_joins = np.array([join.offset // HOP for join in tape.joins[1:]], int)
+        at_joins = np.array([join.offset // HOP for join in buffer.joins[1:]], int)
         active[at_joins[at_joins < len(active)]] = False  # no sound runs on from one span into the next
         sounding = runs(active)
         lengths = sounding[:, 1] - sounding[:, 0]
         sounding = sounding[lengths >= min(_SHORTEST_SOUND_FRAMES, lengths.max())]
-        clock = tape.clock(sounding * HOP)
+        clock = buffer.clock(sounding * HOP)
         gaps = clock[1:, 0] - clock[:-1, 1]
         # Time that was cut out is a pause only where it is known that nobody else spoke in it.
-        breaks = [join.offset / HOP for join in tape.joins if join.pause is None]
+        breaks = [join.offset / HOP for join in buffer.joins if join.pause is None]
         turn_ended = np.searchsorted(breaks, sounding[1:, 0]) > np.searchsorted(breaks, sounding[:-1, 1])
         parted = turn_ended | (gaps >= _SHORTEST_PAUSE)
         phrases = np.c_[sounding[np.r_[True, parted], 0], sounding[np.r_[parted, True], 1]]
         pauses = np.c_[sounding[1:, 0], gaps][parted & ~turn_ended]
-        latencies = [(join.offset / HOP, join.latency) for join in tape.joins if join.latency is not None]
+        latencies = [(join.offset / HOP, join.latency) for join in buffer.joins if join.latency is not None]
         if prompted and not latencies:
-            latencies = [(sounding[0, 0], clock[0, 0] - tape.joins[0].start)]
+            latencies = [(sounding[0, 0], clock[0, 0] - buffer.joins[0].start)]
         return cls(phrases, pauses, np.reshape(latencies, (-1, 2)), _syllables(activity.levels, voiced))
 
     def describe(self, first: int, last: int) -> dict[str, float]:

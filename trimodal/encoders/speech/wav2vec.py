@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from trimodal.cache.models import Model
 from trimodal.encoders.graphs import Graph, Node
 from trimodal.encoders.networks import Precision, Weights, loading, read_config, read_network, runs_on_cpu
 from trimodal.encoders.speech.convolutions import compile_convolutions
-from trimodal.hardware import Allowance, torch_device
-from trimodal.store.models import Model
+from trimodal.hardware import Resources, torch_device
 
 Network = Callable[[np.ndarray], np.ndarray]
 """From one window's samples to each layer's mean over time, side by side."""
@@ -19,7 +19,7 @@ _LENGTH_STEP = 10
 
 
 @lru_cache(maxsize=2)
-def open_network(model: Model, layers: tuple[int, ...], precision: Precision, granted: Allowance) -> Network:
+def open_network(model: Model, layers: tuple[int, ...], precision: Precision, granted: Resources) -> Network:
     """Layer 0 is the transformer's input; the last is transformers' `last_hidden_state`."""
     config = read_config(model)
     with loading(model):

@@ -10,9 +10,9 @@ from pydantic import Field, model_validator
 
 from trimodal.encoders.base import Encoder, Sink
 from trimodal.encoders.speech.activity import HOP, Activity
-from trimodal.encoders.speech.tape import Tape, TapeSink
+from trimodal.encoders.speech.buffer import AudioBuffer, BufferedSink
 from trimodal.media.speech.audio import RATE
-from trimodal.media.speech.producer import AUDIO_KINDS
+from trimodal.media.speech.decoder import AUDIO_KINDS
 from trimodal.records import Features
 from trimodal.watchdog import heartbeat
 
@@ -25,10 +25,10 @@ class AudioEncoder(Encoder):
     kinds = AUDIO_KINDS
 
     def open(self) -> Sink:
-        return TapeSink(self.encode)
+        return BufferedSink(self.encode)
 
     @abstractmethod
-    def encode(self, tape: Tape) -> Features: ...
+    def encode(self, buffer: AudioBuffer) -> Features: ...
 
 
 class WindowedEncoder(AudioEncoder):
@@ -48,13 +48,13 @@ class PreprocessedEncoder(WindowedEncoder):
     preprocessing: Literal["none", "tridep"] = "none"
     """`tridep` trims both ends at 20 dB under the loudest frame and takes a median of 3 samples, as that study does."""
 
-    def windows(self, tape: Tape) -> "Windows":
-        return (Windows.as_tridep if self.preprocessing == "tridep" else Windows.of)(tape, self.window, self.hop)
+    def windows(self, buffer: AudioBuffer) -> "Windows":
+        return (Windows.as_tridep if self.preprocessing == "tridep" else Windows.of)(buffer, self.window, self.hop)
 
 
 @dataclass(frozen=True, eq=False)
 class Windows:
-    tape: Tape
+    buffer: AudioBuffer
     activity: Activity
     bounds: np.ndarray
     """A row of (first, one past the last) samples for each window, in order."""
@@ -62,30 +62,30 @@ class Windows:
     """The stretch that is median-filtered, if any is."""
 
     @classmethod
-    def of(cls, tape: Tape, window: float, hop: float | None) -> Self:
+    def of(cls, buffer: AudioBuffer, window: float, hop: float | None) -> Self:
         """The windows that hold any sound."""
-        activity = Activity.of(tape)
-        bounds = cut(0, tape.length, window, hop)
+        activity = Activity.of(buffer)
+        bounds = cut(0, buffer.length, window, hop)
         sounding = np.r_[0, np.cumsum(activity.active)][bounds // HOP]
-        return cls(tape, activity, bounds[sounding[:, 1] > sounding[:, 0]])
+        return cls(buffer, activity, bounds[sounding[:, 1] > sounding[:, 0]])
 
     @classmethod
-    def as_tridep(cls, tape: Tape, window: float, hop: float | None) -> Self:
+    def as_tridep(cls, buffer: AudioBuffer, window: float, hop: float | None) -> Self:
         """Both ends trimmed at 20 dB below the loudest frame, then a median filter of 3 samples."""
-        activity = Activity.of(tape)
-        blocks = tape.frames(LIBROSA_FRAME, LIBROSA_HOP, -LIBROSA_FRAME // 2, tape.length // LIBROSA_HOP + 1)
+        activity = Activity.of(buffer)
+        blocks = buffer.frames(LIBROSA_FRAME, LIBROSA_HOP, -LIBROSA_FRAME // 2, buffer.length // LIBROSA_HOP + 1)
         power = np.concatenate([np.einsum("ij,ij->i", frames, frames) for frames in blocks])
         loud = np.flatnonzero(power > power.max() * 10 ** (-_TRIDEP_TRIM_DB / 10))
-        kept = int(loud[0]) * LIBROSA_HOP, min(int(loud[-1] + 1) * LIBROSA_HOP, tape.length)
-        return cls(tape, activity, cut(*kept, window, hop), kept)
+        kept = int(loud[0]) * LIBROSA_HOP, min(int(loud[-1] + 1) * LIBROSA_HOP, buffer.length)
+        return cls(buffer, activity, cut(*kept, window, hop), kept)
 
     def samples(self) -> Iterator[np.ndarray]:
         for first, last in self.bounds:
             heartbeat()
             if self.smoothed is None:
-                yield self.tape.read(first, last)
+                yield self.buffer.read(first, last)
                 continue
-            wide = self.tape.read(first - 1, last + 1)
+            wide = self.buffer.read(first - 1, last + 1)
             wide[[0, -1]] *= [first > self.smoothed[0], last < self.smoothed[1]]
             before, at, after = wide[:-2], wide[1:-1], wide[2:]
             yield np.clip(at, np.minimum(before, after), np.maximum(before, after))
@@ -93,7 +93,7 @@ class Windows:
     def features(
         self, values: np.ndarray, names: tuple[str, ...] | None = None, summary: np.ndarray | None = None
     ) -> Features:
-        return Features(values, self.tape.clock(self.bounds), names, self.activity.quality, summary)
+        return Features(values, self.buffer.clock(self.bounds), names, self.activity.quality, summary)
 
 
 def cut(first: int, last: int, window: float, hop: float | None) -> np.ndarray:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from trimodal.cache.models import Model
 from trimodal.encoders.graphs import Graph
 from trimodal.encoders.networks import Precision, Weights, loading, read_config, read_network, runs_on_cpu
 from trimodal.errors import UserError
 from trimodal.hardware import torch_device
-from trimodal.store.models import Model
 
 Backbone = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 """From token ids, token types and the mask of real tokens, each batch x tokens, to batch x tokens x width."""

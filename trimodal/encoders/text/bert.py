@@ -7,6 +7,7 @@ from typing import Literal, Self, cast
 import numpy as np
 from pydantic import Field
 
+from trimodal.cache.models import Model, ModelRef, fetch
 from trimodal.encoders.base import Gather, Sink
 from trimodal.encoders.networks import Precision, read_config
 from trimodal.encoders.text.backbones import Backbone, first_position, open_backbone
@@ -14,11 +15,10 @@ from trimodal.encoders.text.base import TextEncoder, confidence
 from trimodal.encoders.text.pooling import Step, open_pooling
 from trimodal.encoders.text.tokens import Chunk, Chunker
 from trimodal.errors import UnusableError
-from trimodal.hardware import Allowance, allowance
+from trimodal.hardware import Resources, granted_resources
 from trimodal.media.text.turns import Turn
 from trimodal.media.text.words import base_language
 from trimodal.records import Features, Missing
-from trimodal.store.models import Model, ModelRef, fetch
 from trimodal.watchdog import heartbeat
 
 _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -56,7 +56,7 @@ class Bert(TextEncoder):
 
     def _embed(self, texts: Sequence[Sequence[Turn]]) -> list[Features | Missing]:
         model = fetch(self.models()[0])
-        backbone = _backbone(model, self.precision, allowance())
+        backbone = _backbone(model, self.precision, granted_resources())
         chunker, pool = _reader(model, self.chunk_tokens, self.pooling)
         chunked = [_chunks(chunker, turns) for turns in texts]
         vectors: dict[Chunk, np.ndarray] = {}
@@ -75,7 +75,7 @@ class Bert(TextEncoder):
 
 
 @lru_cache(maxsize=4)
-def _backbone(model: Model, precision: Precision, granted: Allowance) -> Backbone:
+def _backbone(model: Model, precision: Precision, granted: Resources) -> Backbone:
     """`granted` is here to tell the cache's entries apart."""
     return open_backbone(model, precision)
 

@@ -5,9 +5,9 @@ from functools import partial, reduce
 
 import numpy as np
 
+from trimodal.cache.models import Model
 from trimodal.encoders.networks import Weights, loading, read_config
 from trimodal.errors import UserError
-from trimodal.store.models import Model
 
 Step = Callable[[np.ndarray], np.ndarray]
 

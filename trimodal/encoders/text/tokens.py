@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from trimodal.cache.models import Model
 from trimodal.encoders.networks import loading, read_config
 from trimodal.errors import UnusableError, UserError
 from trimodal.media.text.turns import Turn
 from trimodal.media.text.words import mostly_chinese
-from trimodal.store.models import Model
 
 _EVERYDAY_CHINESE = "最近晚上总是睡得很晚觉得累"
 _FULL_VOCABULARY = 10_000

@@ -13,9 +13,9 @@ from trimodal.heads.nets.layers import Forward, Net, Survey, Tensors
 from trimodal.heads.nets.optimiser import Optimiser
 from trimodal.heads.nets.products import ALIGNED
 from trimodal.heads.nets.running import computing, gathered, on_device, portions
-from trimodal.heads.neural import Arrays, Neural, Pupil, filled, joined
+from trimodal.heads.neural import Arrays, Neural, TrainingTask, filled, joined
 
-Team = Sequence[Pupil]
+Ensemble = Sequence[TrainingTask]
 """Networks of one lesson that stop together, on their pooled validation loss."""
 
 _NUMBERS_TOGETHER = 2**21
@@ -23,36 +23,40 @@ _NUMBERS_TOGETHER = 2**21
 
 
 def train(
-    forward: Forward, teams: Sequence[Team], settings: Neural, start: Arrays | None = None, hurdle: float | None = None
+    forward: Forward,
+    ensembles: Sequence[Ensemble],
+    settings: Neural,
+    start: Arrays | None = None,
+    hurdle: float | None = None,
 ) -> list[Arrays]:
     """Each team's weights. With a `hurdle`, the untrained network stays unless the summed loss falls by that much."""
     alike: dict[tuple[Survey, int, int, int, int], list[int]] = defaultdict(list)
     surveys: dict[tuple, Survey] = {}
     trained = {}
     with computing() as device:
-        for number, team in enumerate(teams):
-            inputs = team[0].inputs
+        for number, ensemble in enumerate(ensembles):
+            inputs = ensemble[0].inputs
             if (shapes := tuple((name, x.shape[1:]) for name, x in inputs.items())) not in surveys:
                 surveys[shapes] = Survey({})
                 forward(surveys[shapes], on_device({name: x[None, :1] for name, x in inputs.items()}, "cpu"))
-            alike[surveys[shapes], len(team), *_geometry(team, surveys[shapes], settings)].append(number)
+            alike[surveys[shapes], len(ensemble), *_geometry(ensemble, surveys[shapes], settings)].append(number)
         for (survey, size, steps, batch, room), numbers in alike.items():
             for together in np.array_split(numbers, ceil(len(numbers) / room)):
                 # BLAS rounds a batch of one differently, so a network that could have had company trains with a twin.
                 twins = 2 if room > 1 and len(together) * size == 1 else 1
-                cohort = _Cohort([teams[number] for number in together] * twins, forward, settings, device)
+                cohort = _Cohort([ensembles[number] for number in together] * twins, forward, settings, device)
                 weights = cohort.train(cohort.initial(survey, start), steps, batch, hurdle)
                 for place, number in enumerate(together):
                     trained[number] = {name: all_[place * size : (place + 1) * size] for name, all_ in weights.items()}
-    return [trained[number] for number in range(len(teams))]
+    return [trained[number] for number in range(len(ensembles))]
 
 
-def _geometry(team: Team, survey: Survey, settings: Neural) -> tuple[int, int, int]:
+def _geometry(ensemble: Ensemble, survey: Survey, settings: Neural) -> tuple[int, int, int]:
     """The steps of an epoch, the rows of a batch, and how many such teams may train together."""
-    examples = min(max(len(pupil.train) for pupil in team), settings.epoch_size or np.inf)
+    examples = min(max(len(task.train) for task in ensemble), settings.epoch_size or np.inf)
     steps = ceil(examples / settings.batch)
     batch = ceil(examples / steps / ALIGNED) * ALIGNED
-    load = len(team) * (batch * survey.activations + sum(prod(shape) for shape, _, _ in survey.asked.values()))
+    load = len(ensemble) * (batch * survey.activations + sum(prod(shape) for shape, _, _ in survey.asked.values()))
     room = _NUMBERS_TOGETHER // load
     return (steps, batch, room) if room > 1 else (steps, ceil(examples / steps), 1)
 
@@ -60,15 +64,17 @@ def _geometry(team: Team, survey: Survey, settings: Neural) -> tuple[int, int, i
 class _Cohort:
     """Teams whose steps have the same shape. A team that has stopped goes on being computed, and is ignored."""
 
-    def __init__(self, teams: Sequence[Team], forward: Forward, settings: Neural, device: str) -> None:
-        self.forward, self.settings, self.device, self.teams = forward, settings, device, len(teams)
-        pupils = [pupil for team in teams for pupil in team]
-        lessons = {id(pupil.inputs): pupil for pupil in pupils}
-        offsets = dict(zip(lessons, np.cumsum([0, *(len(one.truth) for one in lessons.values())]), strict=False))
-        self.data = on_device(joined([one.inputs | {"truth": one.truth} for one in lessons.values()]), device)
-        self.training = [pupil.train + offsets[id(pupil.inputs)] for pupil in pupils]
-        self.validation = [pupil.validation + offsets[id(pupil.inputs)] for pupil in pupils]
-        self.streams = [np.random.default_rng(pupil.seed) for pupil in pupils]
+    def __init__(self, ensembles: Sequence[Ensemble], forward: Forward, settings: Neural, device: str) -> None:
+        self.forward, self.settings, self.device, self.ensembles = forward, settings, device, len(ensembles)
+        tasks = [task for ensemble in ensembles for task in ensemble]
+        training_sets = {id(task.inputs): task for task in tasks}
+        offsets = dict(
+            zip(training_sets, np.cumsum([0, *(len(one.truth) for one in training_sets.values())]), strict=False)
+        )
+        self.data = on_device(joined([one.inputs | {"truth": one.truth} for one in training_sets.values()]), device)
+        self.training = [task.train + offsets[id(task.inputs)] for task in tasks]
+        self.validation = [task.validation + offsets[id(task.inputs)] for task in tasks]
+        self.streams = [np.random.default_rng(task.seed) for task in tasks]
 
     def initial(self, survey: Survey, start: Arrays | None) -> Tensors:
         weights = {}
@@ -92,8 +98,8 @@ class _Cohort:
         learnt = [weight.requires_grad_() for name, weight in weights.items() if ".running_" not in name]
         optimiser = Optimiser(learnt, settings)
         best = {name: weight.detach().clone() for name, weight in weights.items()} if stopping else weights
-        lowest = self._errors(weights) - hurdle if stopping and hurdle is not None else np.full(self.teams, np.inf)
-        waited = np.zeros(self.teams, dtype=int)
+        lowest = self._errors(weights) - hurdle if stopping and hurdle is not None else np.full(self.ensembles, np.inf)
+        waited = np.zeros(self.ensembles, dtype=int)
         for _ in range(settings.epochs):
             for examples, live in zip(*self._epoch(steps, batch), strict=True):
                 inputs = gathered(self.data, examples)
@@ -108,7 +114,7 @@ class _Cohort:
             better = going & (errors < lowest)
             lowest, waited = np.where(better, errors, lowest), np.where(better, 0, waited + 1)
             if better.any():
-                members = self._tensor(np.flatnonzero(better.repeat(len(self.streams) // self.teams)))
+                members = self._tensor(np.flatnonzero(better.repeat(len(self.streams) // self.ensembles)))
                 for name, weight in weights.items():
                     best[name][members] = weight.detach()[members]
             if (waited >= settings.patience).all():
@@ -134,7 +140,7 @@ class _Cohort:
                 for part in portions(self.data, self._tensor(examples))
             ]
         each = np.where(live, torch.cat(losses, dim=1).cpu().numpy(), 0)
-        return each.reshape(self.teams, -1).sum(axis=1, dtype=float)
+        return each.reshape(self.ensembles, -1).sum(axis=1, dtype=float)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(np.ascontiguousarray(array)).to(self.device)

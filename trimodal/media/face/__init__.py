@@ -1,6 +1,6 @@
 """Reading face."""
 
-DAMAGES: dict[str, str] = {
-    f"face_{kind}": f"trimodal.media.face.damages:{kind.capitalize()}"
+DEGRADATIONS: dict[str, str] = {
+    f"face_{kind}": f"trimodal.media.face.degradations:{kind.capitalize()}"
     for kind in ("occluded", "dark", "small", "compressed", "dropped")
 }

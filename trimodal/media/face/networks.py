@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
+from trimodal.cache.models import fetch
 from trimodal.media.face.track import FACE_MODEL
 from trimodal.runtime import compile_once, openvino_core
-from trimodal.store.models import fetch
 
 DETECTOR_SIDE = 128
 MESH_SIDE = 256

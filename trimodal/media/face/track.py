@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from trimodal.cache.models import ModelRef
 from trimodal.errors import UnusableError
 from trimodal.records import Spans
-from trimodal.store.models import ModelRef
 
 FACE_MODEL = ModelRef(
     "face_landmarker.task",

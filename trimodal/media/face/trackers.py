@@ -5,12 +5,12 @@ from typing import Protocol
 
 import numpy as np
 
+from trimodal.cache.models import fetch
 from trimodal.errors import UserError
 from trimodal.media.face.detector import Square, detect, tiles
 from trimodal.media.face.networks import MESH_SIDE, Networks
 from trimodal.media.face.person import Face, Person
 from trimodal.media.face.track import FACE_MODEL, Follow
-from trimodal.store.models import fetch
 
 _MARGIN = 1.5
 _PRESENT = 0.5
@@ -91,8 +91,8 @@ class MediaPipeTracker:
         try:
             import mediapipe
         except ImportError as error:
-            mend = "In an environment of its own, since it replaces OpenCV, run: pip install '.[mediapipe]'"
-            raise UserError(f"The tracker 'mediapipe' cannot be imported ({error}). {mend}") from None
+            fix = "In an environment of its own, since it replaces OpenCV, run: pip install '.[mediapipe]'"
+            raise UserError(f"The tracker 'mediapipe' cannot be imported ({error}). {fix}") from None
         vision = mediapipe.tasks.vision
         options = vision.FaceLandmarkerOptions(
             mediapipe.tasks.BaseOptions(model_asset_path=str(fetch(FACE_MODEL).path)),

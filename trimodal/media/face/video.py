@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from trimodal.errors import UnusableError
-from trimodal.hardware import allowance
+from trimodal.hardware import granted_resources
 from trimodal.media.face.track import Frame, within
 from trimodal.media.ffmpeg import open_container
 from trimodal.media.sources import open_source
@@ -103,7 +103,7 @@ def read_frames(source: Source) -> Iterator[Frame]:
 
 
 def _pictures(video: _Video, begin: float) -> Iterator[tuple[int, float, Any]]:
-    video.stream.thread_type, video.stream.thread_count = "AUTO", allowance().threads
+    video.stream.thread_type, video.stream.thread_count = "AUTO", granted_resources().threads
     name = video.container.format.name
     sought = begin > 2 and video.seconds is not None and name not in _ESTIMATED_DURATION
     if sought:

@@ -1,8 +1,8 @@
 """Reading speech."""
 
-DAMAGES = {
-    "audio_clipped": "trimodal.media.speech.damages:Clipped",
-    "audio_dropouts": "trimodal.media.speech.damages:Dropouts",
-    "audio_noise": "trimodal.media.speech.damages:Noise",
-    "audio_telephone": "trimodal.media.speech.damages:Telephone",
+DEGRADATIONS = {
+    "audio_clipped": "trimodal.media.speech.degradations:Clipped",
+    "audio_dropouts": "trimodal.media.speech.degradations:Dropouts",
+    "audio_noise": "trimodal.media.speech.degradations:Noise",
+    "audio_telephone": "trimodal.media.speech.degradations:Telephone",
 }

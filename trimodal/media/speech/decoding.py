@@ -26,14 +26,14 @@ Blocks = Iterator[tuple[int, np.ndarray]]
 
 
 @dataclass(frozen=True)
-class Decoder:
+class AudioStream:
     rate: int
     seconds: float | None
     blocks: Blocks
 
 
 @contextmanager
-def open_audio(source: Source, begin: float = 0.0) -> Iterator[Decoder]:
+def open_audio(source: Source, begin: float = 0.0) -> Iterator[AudioStream]:
     """A decoder whose blocks start at or before `begin` seconds."""
     with open_source(source) as stream:
         signature = stream.read(4)
@@ -75,7 +75,7 @@ def _refuse_if_cut_short(file: Any) -> None:
 
 
 @contextmanager
-def _sndfile(file: Any, begin: float) -> Iterator[Decoder]:
+def _sndfile(file: Any, begin: float) -> Iterator[AudioStream]:
     import soundfile
 
     def blocks() -> Blocks:
@@ -94,11 +94,11 @@ def _sndfile(file: Any, begin: float) -> Iterator[Decoder]:
 
     with closing(file):
         _refuse_if_cut_short(file)
-        yield Decoder(file.samplerate, file.frames / file.samplerate, blocks())
+        yield AudioStream(file.samplerate, file.frames / file.samplerate, blocks())
 
 
 @contextmanager
-def _ffmpeg(stream: IO[bytes], begin: float) -> Iterator[Decoder]:
+def _ffmpeg(stream: IO[bytes], begin: float) -> Iterator[AudioStream]:
     import av
 
     with open_container(stream, "it is not audio or video, or its header is missing or damaged") as container:
@@ -110,7 +110,7 @@ def _ffmpeg(stream: IO[bytes], begin: float) -> Iterator[Decoder]:
         seconds = float(track.duration * track.time_base) if track.duration and track.time_base else None
         if seconds is None and container.duration and len(container.streams) == 1:
             seconds = container.duration / av.time_base
-        yield Decoder(track.rate, seconds, _gathered(_frames(container, track, begin, seconds), track.rate))
+        yield AudioStream(track.rate, seconds, _gathered(_frames(container, track, begin, seconds), track.rate))
 
 
 def _frames(container: Any, track: Any, begin: float, seconds: float | None) -> Blocks:

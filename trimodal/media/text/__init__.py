@@ -1,9 +1,9 @@
 """Reading text, and recognising it in speech."""
 
-DAMAGES: dict[str, str] = {
-    "text_absent": "trimodal.media.text.damages:Absent",
-    "text_cut": "trimodal.media.text.damages:Cut",
-    "text_errors": "trimodal.media.text.damages:WordErrors",
+DEGRADATIONS: dict[str, str] = {
+    "text_absent": "trimodal.media.text.degradations:Absent",
+    "text_cut": "trimodal.media.text.degradations:Cut",
+    "text_errors": "trimodal.media.text.degradations:WordErrors",
 }
 
 WRITTEN = frozenset({"text", "transcript"})

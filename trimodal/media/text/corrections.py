@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from trimodal.cache.disk import digest
 from trimodal.errors import UserError
 from trimodal.media.sources import content_digest
 from trimodal.media.text.turns import EXPORT_MARK, EXPORT_VERSION, Turn
 from trimodal.records import Source
-from trimodal.store.cache import digest
 
 _NAME = re.compile(r"[^.].*\.([0-9a-f]{16})\.txt")
 

@@ -10,11 +10,11 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
+from trimodal.cache.models import ModelRef
 from trimodal.components import Component
 from trimodal.errors import UserError
 from trimodal.media.speech.audio import RATE, Audio
 from trimodal.media.text.turns import Turn
-from trimodal.store.models import ModelRef
 
 _PIECE_SAMPLES = 300 * RATE
 _CUT_WITHIN_SAMPLES = 20 * RATE

@@ -84,8 +84,8 @@ def spoken_by(turns: Sequence[Turn], speaker: str) -> list[Turn]:
     own = [turn for turn in turns if name_key(turn.speaker) == name_key(speaker)]
     if not own:
         known = {turn.speaker for turn in turns} - {""}
-        mend = suggest(speaker, known) if known else "It names no speaker at all."
-        raise UnusableError(f"it has no turn by the speaker '{speaker}'. {mend}")
+        fix = suggest(speaker, known) if known else "It names no speaker at all."
+        raise UnusableError(f"it has no turn by the speaker '{speaker}'. {fix}")
     return own
 
 

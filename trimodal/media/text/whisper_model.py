@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from trimodal.cache.disk import cache_folder
+from trimodal.cache.models import fetch
 from trimodal.errors import UserError, suggest
-from trimodal.hardware import allowance
+from trimodal.hardware import granted_resources
 from trimodal.media.text.transcriber import Transcriber
-from trimodal.store.cache import cache_folder
-from trimodal.store.models import fetch
 from trimodal.watchdog import heartbeat
 
 
@@ -19,11 +19,11 @@ def loading_arguments(settings: Transcriber) -> tuple[str, str, str, int]:
     """The model's folder, the device, the compute type and the threads."""
     from ctranslate2 import get_cuda_device_count
 
-    asked = allowance().device
+    asked = granted_resources().device
     on_cuda = asked in ("auto", "cuda") and get_cuda_device_count() > 0
     if asked == "cuda" and not on_cuda:
         raise UserError("--device cuda: CTranslate2 finds no such device on this machine. Use --device cpu.")
-    return str(_folder(settings)), "cuda" if on_cuda else "cpu", settings.precision, allowance().threads
+    return str(_folder(settings)), "cuda" if on_cuda else "cpu", settings.precision, granted_resources().threads
 
 
 def unloadable(folder: str | Path, error: Exception) -> UserError:

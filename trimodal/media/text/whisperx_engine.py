@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
-from trimodal.hardware import allowance
+from trimodal.hardware import granted_resources
 from trimodal.media.text.transcriber import Stretch, Transcriber
 from trimodal.media.text.turns import Turn
 from trimodal.media.text.whisper_model import check_language, loading_arguments, unloadable
@@ -17,7 +17,7 @@ from trimodal.watchdog import heartbeat
 def recognise(settings: Transcriber, pieces: Iterable[Stretch], language: str | None) -> Iterator[Turn]:
     import torch
 
-    torch.set_num_threads(allowance().threads)
+    torch.set_num_threads(granted_resources().threads)
     pipeline = _load(*loading_arguments(settings), settings.beam)
     known = pipeline.model.supported_languages
     check_language(language, known)

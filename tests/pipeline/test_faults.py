@@ -1,0 +1,168 @@
+"""Interrupted runs, a cluster that loses a worker, and no network."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+
+from tests.support.cohorts import QUICK
+
+ROOT = Path(__file__).resolve().parents[2]
+PEOPLE = 16
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="POSIX signals")
+
+LAUNCH = """
+import signal; signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell passes it on as ignored
+from trimodal.cli.main import main
+from trimodal.encoders import ENCODERS
+from trimodal.heads import HEADS
+from trimodal.media.base import PRODUCERS
+from tests.support.faulty_components import Letters, Obedient, Plodder
+ENCODERS.register("letters", Letters); HEADS.register("plodder", Plodder); PRODUCERS.register("obedient", Obedient)
+main()
+"""
+
+
+class Slow:
+    """A run whose decoding and fitting take time, and log each item and fold as it starts."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        folder.mkdir(exist_ok=True)
+        words = [f"{chr(97 + number)}{'x' * (number % 5)}" for number in range(PEOPLE)]
+        table = pd.DataFrame({"participant": range(PEOPLE), "label": np.arange(PEOPLE) % 2, "transcript": words})
+        table.to_csv(folder / "manifest.csv", index=False)
+        (folder / "slow.toml").write_text(
+            f'head = "plodder"\nsplit = {{folds = 4, repeats = 2}}\nevidence.permutations = 19\n[encoders.letters]\n'
+            f'[media.text]\nkind = "obedient"\nseconds = 0.1\nlog = "{folder / "items"}"\n'
+            f'[heads.plodder]\nlog = "{folder / "folds"}"\n'
+        )
+
+    def start(self, *arguments):
+        command = ["run", self.folder / "slow.toml", "--data", self.folder, "--out", self.folder / "out", *arguments]
+        environment = os.environ | {"PYTHONPATH": str(ROOT), "TRIMODAL_CACHE": str(self.folder / "cache")}
+        options = {"env": environment, "start_new_session": True, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen([sys.executable, "-c", LAUNCH, *map(str, command)], **options)
+
+    def finish(self, process):
+        errors = process.communicate(timeout=600)[1]
+        assert process.returncode == 0, errors
+        return [(self.folder / "out" / name).read_bytes() for name in ("predictions.csv", "increments.csv")]
+
+    def started(self, stage):
+        return (self.folder / stage).read_text().split() if (self.folder / stage).exists() else []
+
+    def wait_for(self, stage, count, process):
+        wait_until(lambda: len(self.started(stage)) >= count or process.poll() is not None)
+        assert process.poll() is None, process.stderr.read()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 600
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory):
+    slow = Slow(tmp_path_factory.mktemp("undisturbed"))
+    return slow.finish(slow.start())
+
+
+@pytest.mark.parametrize("interruption", ["kill", "ctrl-c"])
+def test_an_interrupted_run_resumes_where_it_was(interruption, undisturbed, tmp_path):
+    slow = Slow(tmp_path)
+    for stage, count in (("items", 9), ("folds", 5)):
+        process = slow.start("--workers", "1")
+        slow.wait_for(stage, count, process)
+        children = psutil.Process(process.pid).children(recursive=True)
+        if interruption == "kill":
+            process.kill()
+        else:
+            os.killpg(process.pid, signal.SIGINT)
+        errors = process.communicate(timeout=600)[1]
+        wait_until(lambda children=children: all(map(has_ended, children)))
+        assert process.returncode != 0 and (interruption == "kill" or "Traceback" not in errors), errors
+        assert not (tmp_path / "out" / "run.json").exists()
+    assert slow.finish(slow.start("--workers", "1")) == undisturbed
+    # What had finished is not started again; only what was under way at the interruption is.
+    assert all(slow.started("items").count(item) == 1 for item in slow.started("items")[:6])
+    assert all(slow.started("folds").count(fold) == 1 for fold in slow.started("folds")[:3])
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_local_result(undisturbed, tmp_path):
+    dask = [sys.executable, "-m", "dask"]
+    shared = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    shared += ["--scheduler-file", str(tmp_path / "scheduler.json")]
+    options = {"env": os.environ | {"PYTHONPATH": str(ROOT)}, "cwd": tmp_path, "stderr": subprocess.DEVNULL}
+    scheduler = subprocess.Popen([*dask, "scheduler", "--port", "0", *shared], **options)
+    workers = [subprocess.Popen([*dask, "worker", "--nthreads", "1", "--no-nanny", *shared], **options) for _ in "ab"]
+    try:
+        wait_until(
+            lambda: (tmp_path / "scheduler.json").exists() and (tmp_path / "scheduler.json").read_text().endswith("}")
+        )
+        slow = Slow(tmp_path / "run")
+        process = slow.start("--cluster", json.loads((tmp_path / "scheduler.json").read_text())["address"])
+        slow.wait_for("folds", 3, process)
+        fitted_by = {int(pid) for pid in slow.started("folds.processes")}
+        assert fitted_by <= {worker.pid for worker in workers}
+        os.kill(fitted_by.pop(), signal.SIGKILL)
+        assert slow.finish(process) == undisturbed
+    finally:
+        for server in (*workers, scheduler):
+            server.kill()
+            server.wait()
+
+
+def test_a_cluster_that_is_not_an_address_is_a_clear_error(tmp_path):
+    process = Slow(tmp_path).start("--cluster", "nonsense://127.0.0.1")
+    assert "dask scheduler" in process.communicate()[1] and process.returncode == 2
+
+
+WATCH = """
+import os, sys
+def watch(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto"):
+        with open(os.environ["CONNECTIONS"], "a") as log:
+            print(event, arguments, file=log)
+        raise OSError("no network in this test")
+sys.addaudithook(watch)
+with open(os.environ["CONNECTIONS"], "a") as log:
+    print("watching", file=log)
+"""
+
+
+def test_with_models_in_place_no_process_opens_a_connection(shared, hub_model, tmp_path, monkeypatch, cli):
+    """Every encoder of `default` that has real weights here, on raw video, with the transcriber."""
+    models = {
+        "encoders.hubert.model": hub_model("facebook/wav2vec2-base-960h"),
+        "encoders.bert.model": hub_model("sentence-transformers/all-MiniLM-L6-v2"),
+        "transcriber.model": hub_model("openai/whisper-tiny"),
+    }
+    videos = sorted((shared / "data" / "grid").glob("*.mpg"))[:8]
+    table = pd.DataFrame({"participant": range(8), "label": [0, 1] * 4, "video": videos, "language": "en"})
+    table.to_csv(tmp_path / "manifest.csv", index=False)
+    (tmp_path / "sitecustomize.py").write_text(WATCH)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("CONNECTIONS", str(tmp_path / "connections"))
+    settings = [f"--set={key}={value}" for key, value in (QUICK | models | {"split.folds": 2}).items()]
+    done = cli("run", "default", "--data", tmp_path, "--out", tmp_path / "out", *settings)
+    logged = (tmp_path / "connections").read_text().splitlines()
+    assert set(logged) == {"watching"} and len(logged) > 1
+    assert "face+speech+text:cross_attention" in done.stdout

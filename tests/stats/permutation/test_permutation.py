@@ -1,0 +1,105 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.linear_model import Ridge
+
+from benchmarks.levels import face_p_values
+from tests.support.predictions import cohort, run
+from trimodal.cache.disk import DiskCache
+from trimodal.heads.ridge_path import PENALTIES, RidgePath
+from trimodal.parallel import Pool
+from trimodal.stats.increments import increments_asked
+from trimodal.stats.permutation import jobs
+from trimodal.stats.permutation.increment import Addition
+from trimodal.stats.permutation.power import Scenario
+from trimodal.stats.shuffling import Exchange, holm, permutation_test
+
+
+@pytest.mark.parametrize("features", [4, 40])
+def test_leave_out_errors_are_those_of_real_refits(features):
+    rng, people = np.random.default_rng(0), np.repeat(np.arange(9), [1, 2, 3] * 3)
+    x, y = rng.normal(size=(18, features)), rng.normal(size=(18, 2))
+    path = RidgePath.of(x - x.mean(axis=0), people)
+    for at in (0, 5):
+        ridge = Ridge(PENALTIES[at] * path.unit)
+        left_out = [ridge.fit(x[people != p], y[people != p]).predict(x[people == p]) for p in range(9)]
+        assert path.leave_out_errors(y)[at] == pytest.approx(y - np.vstack(left_out))
+        assert path.residual_squares(y)[at] == pytest.approx(((y - ridge.fit(x, y).predict(x)) ** 2).sum())
+
+
+@pytest.mark.parametrize("varies", [False, True])
+def test_shuffles_move_whole_people_within_strata(varies):
+    people = np.repeat(np.arange(12), [1, 3] * 6)
+    strata, truth = people // 6, np.arange(24) % 2 if varies else people % 2
+    shuffles = Exchange.of(people, strata, truth).draw(50, np.random.default_rng(0))
+    assert (np.sort(shuffles, axis=1) == np.arange(24)).all()
+    assert (strata[shuffles] == strata).all()
+    assert all(len(set(zip(people, people[one], strict=True))) == 12 for one in shuffles)
+    assert set(people[shuffles[:, 1]]) == {1, 3, 5}
+    assert (shuffles[:, 1] > shuffles[:, 2]).any() == varies
+
+
+def test_stopping_early_keeps_the_level_and_small_p_values():
+    exchange = Exchange.of(np.arange(30), np.zeros(30, dtype=int), np.zeros(30))
+
+    def tried(values, seed):
+        return permutation_test(lambda s: values[s] @ np.arange(30), exchange, 199, np.random.default_rng(seed))
+
+    tests = [tried(np.random.default_rng([1, seed]).normal(size=30), seed) for seed in range(2000)]
+    for level in (0.01, 0.05, 0.2):
+        assert np.mean([test.p_value <= level for test in tests]) == pytest.approx(level, abs=3 * (level / 2000) ** 0.5)
+    assert np.mean([len(test.null) for test in tests]) < 70
+    assert tried(np.arange(30.0), 0).p_value == 1 / 200
+    assert tried(np.ones(30), 0).p_value == 1
+
+
+def test_holm():
+    assert holm(np.array([0.04, np.nan, 0.01, 0.03])) == pytest.approx([0.06, np.nan, 0.03, 0.06], nan_ok=True)
+
+
+@pytest.mark.parametrize("held_out", [False, True])
+def test_the_batched_shuffle_is_a_refit_on_shuffled_features(held_out):
+    rng = np.random.default_rng(0)
+    whole = Scenario(0.1, features=5).cohort(40, rng)
+    added = replace(whole.feature_sets["added"][0], present=np.arange(40) % 7 > 0)
+    people = np.arange(40) // 2
+    whole = replace(whole, people=people, held_out=(people % 3 == 0) & held_out)
+
+    def addition(channel):
+        return Addition.of(replace(whole, channels={**whole.channels, "added": [channel]}), "added", ["rest"])
+
+    shuffles, unmoved = addition(added).exchange.draw(4, rng), np.arange(40)[None]
+    refits = [addition(replace(added, features=added.features[one])).statistic(False)(unmoved)[0] for one in shuffles]
+    assert addition(added).statistic(False)(shuffles) == pytest.approx(refits)
+    assert len(set(refits)) == 4
+    assert addition(added).statistic(True)(unmoved) == pytest.approx(addition(added).statistic(False)(unmoved))
+
+
+def test_the_label_test_refits_the_primary_system():
+    labels, features = cohort(150, face=1.2, speech=1.2)
+    features["face"][::9] = np.nan
+    result = run(features, labels, {"split.repeats": 1})
+    test = result.tables["label_permutation"].iloc[0]
+    auc = result.metrics.query("system == @result.primary and condition == 'observed' and metric == 'auc'")["value"]
+    assert test["observed"] == pytest.approx(auc.item(), abs=0.015)
+    assert (test["null_mean"], test["p_value"]) == (pytest.approx(0.5, abs=0.025), 0.01)
+
+
+def test_workers_and_resumption_change_nothing(monkeypatch, tmp_path):
+    data, names = Scenario(0.1).cohort(40, np.random.default_rng(0)), ["added", "rest"]
+    arguments = data, names, increments_asked(names, []), 39, 0
+    with Pool(2) as pool:
+        inline = jobs.refit_tests(*arguments, pool)
+        monkeypatch.setattr(jobs, "_WORTH_WORKERS", 0)
+        assert jobs.refit_tests(*arguments, pool, DiskCache(tmp_path)) == inline
+        monkeypatch.setattr(pool, "map", lambda _, jobs, inline: pytest.fail("refitted") if jobs else ())
+        assert jobs.refit_tests(*arguments, pool, DiskCache(tmp_path)) == inline
+
+
+@pytest.mark.parametrize(
+    ("face", "sessions", "least", "most"),
+    [("noise", 1, 0, 4), ("copy", 1, 0, 4), ("copy", 3, 0, 4), ("useful", 1, 10, 25)],
+)
+def test_levels_and_power_on_25_cohorts(face, sessions, least, most):
+    assert least <= (face_p_values(face, 38, sessions, 25)[:, 2] < 0.05).sum() <= most

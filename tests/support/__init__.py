@@ -1,0 +1,1 @@
+"""Builders of test inputs, and plain reference calculations. The benchmarks use them too."""

@@ -1,0 +1,83 @@
+"""Synthetic recordings, and a short way from a file to features."""
+
+import numpy as np
+
+from trimodal.encoders import ENCODERS
+from trimodal.media.base import Request
+from trimodal.media.eeg.decoder import EegDecoder
+from trimodal.records import Source
+
+SITES = [
+    "Fp1",
+    "Fp2",
+    "F3",
+    "F4",
+    "C3",
+    "C4",
+    "P3",
+    "P4",
+    "O1",
+    "O2",
+    "F7",
+    "F8",
+    "T3",
+    "T4",
+    "T5",
+    "T6",
+    "Fz",
+    "Cz",
+    "Pz",
+]
+
+
+def noise(channels=19, seconds=20, rate=250, seed=0):
+    """Independent white noise of 10 µV."""
+    return np.random.default_rng(seed).normal(0, 10, (channels, round(seconds * rate)))
+
+
+def tone(frequency, amplitude, seconds=20, rate=250):
+    return amplitude * np.sin(2 * np.pi * frequency * np.arange(round(seconds * rate)) / rate)
+
+
+def write_fif(path, microvolts, labels=SITES, rate=250, bads=()):
+    import mne
+
+    raw = mne.io.RawArray(microvolts * 1e-6, mne.create_info(list(labels), rate, "eeg"), verbose="error")
+    raw.info["bads"] = list(bads)
+    raw.save(path, fmt="double", overwrite=True, verbose="error")
+    return Source("eeg", path)
+
+
+def write_edf(path, microvolts, labels=SITES, rate=250, unit="uV", extra=()):
+    from edfio import Edf, EdfSignal
+
+    signals = [
+        EdfSignal(row, rate, label=label, physical_dimension=unit, physical_range=(-1000, 1000))
+        for row, label in zip(microvolts, labels, strict=True)
+    ]
+    Edf([*signals, *extra]).write(path)
+    return Source("eeg", path)
+
+
+def write_mat(path, signal):
+    from scipy.io import savemat
+
+    savemat(path, {"Impedances_0": np.ones((129, 1)), "a02010002rest_2015": signal, "samplingRate": [[250]]})
+    return Source("modma128", path)
+
+
+def encode(source, kind="bandpower", degradation=None, seed=0, media=None, **settings):
+    sink = ENCODERS.build(kind, settings).open()
+    for chunk in EegDecoder(**media or {}).stream(source, Request(degradation=degradation, seed=seed)):
+        sink.push(chunk)
+    return sink.finish()
+
+
+def by_name(features):
+    return dict(zip(features.names, features.pooled(), strict=True))
+
+
+def centred_cosines(ours, theirs):
+    """For each recording, after subtracting the corpus mean."""
+    ours, theirs = (np.array(rows) - np.mean(rows, axis=0) for rows in (ours, theirs))
+    return np.vecdot(ours, theirs) / np.linalg.norm(ours, axis=1) / np.linalg.norm(theirs, axis=1)

@@ -1,0 +1,165 @@
+"""Metrics, late fusion and a report for other tools' predictions. Nothing can be refitted, so nothing is."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from trimodal.api.prediction_files import KEYS, read_prediction_files
+from trimodal.cache.disk import digest
+from trimodal.cross_validation.calibrated import Predictions
+from trimodal.cross_validation.loop import as_block
+from trimodal.cross_validation.systems import OBSERVED
+from trimodal.cross_validation.tables import prediction_columns, shown_classes
+from trimodal.errors import UserError, suggest
+from trimodal.fusion.base import Rule
+from trimodal.fusion.late import Pooling
+from trimodal.learning.decision import decide, equal_thresholds
+from trimodal.learning.learner import Inner
+from trimodal.learning.target import Target
+from trimodal.pipeline.announce import announce_result
+from trimodal.pipeline.exclusions import as_exclusions
+from trimodal.pipeline.provenance import describe_target, stamp
+from trimodal.recipe.files import overridden
+from trimodal.recipe.recipe import Recipe
+from trimodal.recipe.systems import fused_name
+from trimodal.results.folder import claiming
+from trimodal.results.result import Result
+from trimodal.stats.scoring import score_predictions
+
+_TABLES = ("target", "fusion", "primary", "evidence")
+_UNFITTED = {"weights": "equal", "calibrate": False}
+_EVERY_SUBSET_UP_TO = 5
+_NOTE = (
+    "These predictions come from another tool. Whether anything in them was fitted or chosen on the people scored "
+    "cannot be known here. Fusion uses fixed weights and a threshold of one half, and no gain is tested."
+)
+
+
+def evaluate(
+    files: Sequence[str | Path] | str | Path,
+    out: str | Path | None = None,
+    seed: int = 0,
+    overrides: Mapping[str, Any] | None = None,
+) -> Result:
+    """Score CSV files of predictions, one a system and named after it, and fuse them."""
+    recipe = _recipe(overrides)
+    paths = [Path(files)] if isinstance(files, str | Path) else [Path(file) for file in files]
+    sessions, systems, target = read_prediction_files(paths, recipe.settings.target)
+    forecasts = {name: _as_forecast(answers, target) for name, answers in sorted(systems.items())}
+    unsure = {
+        name for name, one in systems.items() if target.classes and (one["p0"].isna() & one["prediction"].notna()).any()
+    }
+    forecasts |= dict(_fused(recipe, dict(forecasts), unsure, target))
+    primary = fused_name(systems, "voting" if unsure else recipe.settings.primary)
+    known = sessions[[*KEYS, "fold"]].assign(**{name: _numbered(sessions[name]) for name in ("repeat", "fold")})
+    labels, parts = shown_classes(target, target.values), []
+    for name, predicted in forecasts.items():
+        table = known.assign(system=name, condition=OBSERVED, label=labels, **prediction_columns(target, predicted))
+        if not unsure.isdisjoint(name.partition(":")[0].split("+")):
+            table[list(table.filter(like="probability"))] = np.nan
+        parts.append(table.drop(columns=["threshold", "quality"], errors="ignore"))
+    predictions = pd.concat(parts, ignore_index=True)
+    predictions["reason"] = np.where(predictions["abstained"], "no prediction was given, or the votes tie", "")
+    covariates = sessions.drop(columns=["repeat", "fold"]).drop_duplicates(KEYS[:2])
+    tables, facts = score_predictions(
+        predictions,
+        target.kind,
+        primary,
+        recipe.settings.evidence,
+        covariates=covariates,
+        classes=target.classes,
+        target=target.describe(),
+        seed=seed,
+    )
+    identity = {"predictions": digest(predictions.to_csv()), "recipe": digest(recipe.resolved()), "seed": str(seed)}
+    counts = {"participants": sessions["participant"].nunique(), "sessions": len(covariates)}
+    info = {
+        "command": "evaluate",
+        "primary": primary,
+        "modalities": sorted(systems),
+        "target": describe_target(target),
+        "split": {"name": "given", "description": "the folds in the files", "partition": "as given"},
+        "data": {"layout": "predictions", "synthetic": False, **counts},
+        "notes": [_NOTE],
+        "recipe": {name: table for name, table in recipe.resolved().items() if name in _TABLES},
+        "seed": seed,
+        **stamp(),
+        "identity": identity,
+    }
+    result = Result(
+        info | facts, {"predictions": predictions, **tables, "exclusions": as_exclusions([], known, labels)}
+    )
+    with claiming(out, identity):
+        result = result if out is None else result.save(Path(out))
+    announce_result(result)
+    return result
+
+
+def _recipe(overrides: Mapping[str, Any] | None) -> Recipe:
+    for key in overrides or ():
+        if (table := key.partition(".")[0]) not in _TABLES:
+            raise UserError(f"{key}: `evaluate` has no such settings. {suggest(table, _TABLES)}")
+    rules = dict.fromkeys(("weighted", "bayesian", "voting"), _UNFITTED)
+    recipe = Recipe.from_tables(overridden({"name": "evaluate", "fusion": rules}, overrides))
+    for name, rule in recipe.rules.items():
+        if not _fits_nothing(rule):
+            raise UserError(
+                f"fusion.{name}: it would be fitted on the very people who are scored. "
+                "Use a late rule with `calibrate = false`, weights that are equal or given, and a given prior."
+            )
+    if "voting" not in recipe.rules:
+        raise UserError("fusion.voting: it is the only rule for files without probabilities, so it must stay.")
+    return recipe
+
+
+def _fits_nothing(rule: Rule) -> bool:
+    if not isinstance(rule, Pooling) or rule.calibrate or getattr(rule, "prior", None) == "training":
+        return False
+    return rule.weights == "equal" or isinstance(rule.weights, dict)
+
+
+def _as_forecast(answers: pd.DataFrame, target: Target) -> Predictions:
+    """With cuts that give each file's own decision, whatever threshold its maker used."""
+    decided, quality = answers["prediction"].to_numpy(dtype=float), np.ones(len(answers))
+    if target.kind == "score":
+        return Predictions(decided[:, None], np.ones((len(decided), 1)), quality)
+    chosen = decided[:, None] == np.arange(target.width)
+    values = answers.drop(columns="prediction").to_numpy(dtype=float)
+    values = np.where(np.isnan(decided[:, None]), np.nan, np.where(np.isnan(values), chosen, values))
+    thresholds = np.tile(equal_thresholds(target.width), (len(values), 1))
+    contrary = (decide(values, thresholds) != decided) & ~np.isnan(decided)
+    values[contrary] = values[contrary].clip(1e-9, 1 - 1e-9)
+    thresholds[contrary] = (values * np.where(chosen, 1 - 1e-10, 1))[contrary]
+    return Predictions(values, thresholds, quality)
+
+
+def _fused(
+    recipe: Recipe, given: Mapping[str, Predictions], unsure: set[str], target: Target
+) -> Iterator[tuple[str, Predictions]]:
+    """Systems without probabilities can only vote."""
+    nobody = np.empty(0, dtype=int)
+    smallest = 2 if len(given) <= _EVERY_SUBSET_UP_TO else len(given) - 1
+    for subset in (subset for size in range(smallest, len(given) + 1) for subset in combinations(given, size)):
+        blocks = [as_block(name, given[name]) for name in subset]
+        for name, rule in recipe.rules.items():
+            if rule.decides or unsure.isdisjoint(subset):
+                fitted = rule.fit(
+                    [block.take(nobody) for block in blocks], target.take(nobody), Inner(nobody, nobody), 0
+                )
+                values = fitted.predict(blocks)
+                if rule.decides and target.classes:
+                    values[
+                        np.isclose(values, values.max(axis=1, keepdims=True), rtol=1e-14, atol=0).sum(axis=1) > 1
+                    ] = np.nan
+                thresholds = np.tile(equal_thresholds(target.width), (len(values), 1))
+                yield fused_name(subset, name), replace(given[subset[0]], values=values, thresholds=thresholds)
+
+
+def _numbered(names: pd.Series) -> np.ndarray:
+    """Folds and repeats keep their numbers; names such as `fold_a` are numbered in order."""
+    return names.astype(int).to_numpy() if names.str.isdecimal().all() else pd.factorize(names, sort=True)[0] + 1

@@ -1,0 +1,131 @@
+"""A run's features, predictions and split for other tools; or its aggregates alone, for publication."""
+
+import json
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
+
+from trimodal.corpora.corpus import Corpus
+from trimodal.corpora.layouts import load
+from trimodal.cross_validation.tables import shown_classes
+from trimodal.errors import UserError
+from trimodal.extraction.extract import extract_blocks
+from trimodal.files import new_folder
+from trimodal.learning.blocks import Block
+from trimodal.parallel import Pool
+from trimodal.pipeline.plan import make_plan
+from trimodal.pipeline.provenance import plan_identity
+from trimodal.recipe.recipe import Recipe
+from trimodal.report.content import FEWEST_IN_A_GROUP
+from trimodal.results.result import Result
+from trimodal.splits.read import read_split
+from trimodal.splits.split import Split
+from trimodal.tables import write_table
+from trimodal.terminal import console
+
+# Listed, not inferred: a new table or fact stays private until somebody has thought about it.
+_AGGREGATES = (
+    *("metrics", "increments", "shapley", "label_permutation", "shortcuts", "confounders", "calibration", "confusion"),
+    *("predictive_values", "net_benefit", "subgroups", "coverage", "flow", "costs", "seeds"),
+    *("published", "optimistic", "binary_metrics", "score_metrics", "score_increments", "score_optimistic"),
+    *("task_ablation", "task_friedman", "task_pairs", "attribution", "attribution_top", "attribution_stability"),
+)
+_PUBLIC_FACTS = ("primary", "modalities", "target", "channels", "evidence", "answers", "notes", "seed", "versions")
+
+
+def export(
+    run: str | Path,
+    out: str | Path,
+    data: Corpus | str | Path | None = None,
+    *,
+    shareable: bool = False,
+    workers: int | None = None,
+) -> Path:
+    """Write to the new folder `out`. Features come from the cache, for the run's own data unless `data` is given."""
+    result = Result.load(run)
+    with new_folder(Path(out)) as folder:
+        if shareable:
+            _write_aggregates(result, folder)
+        else:
+            result.predictions.to_parquet(folder / "predictions.parquet", index=False)
+            if result.info["command"] == "run":  # `evaluate` and `validate` keep neither split nor features
+                split = read_split(Path(run) / "split.json")
+                _split_table(split).to_parquet(folder / "splits.parquet", index=False)
+                _write_features(result, split, data, workers, folder)
+    console.print(f"Wrote {', '.join(sorted(path.name for path in Path(out).iterdir()))} to {out}")
+    if not shareable:
+        console.print("These files hold personal data. For what can be published, use --shareable.")
+    return Path(out)
+
+
+def _write_aggregates(result: Result, folder: Path) -> None:
+    for name in set(_AGGREGATES) & set(result.tables):
+        table = result.tables[name]
+        if "group" in table:
+            table = table[table["n" if "n" in table else "people"] >= FEWEST_IN_A_GROUP]
+        write_table(table, folder / f"{name}.csv")
+    facts = {name: result.info[name] for name in _PUBLIC_FACTS if name in result.info}
+    facts["split"] = {name: result.info["split"][name] for name in ("description", "partition")}
+    (folder / "summary.json").write_text(json.dumps(facts, indent=1, ensure_ascii=False), encoding="utf-8")
+    assert result.folder is not None
+    shutil.copy(result.folder / "report.html", folder)
+
+
+def _split_table(split: Split) -> pd.DataFrame:
+    if split.partitions:
+        rows = [(person, name) for name, people in split.partitions.items() for person in people]
+        return pd.DataFrame(rows, columns=["participant", "partition"])
+    roles = [
+        (person, fold.repeat, fold.number, role)
+        for fold in split.folds
+        for role in ("train", "validation", "test")
+        for person in getattr(fold, role)
+    ]
+    return pd.DataFrame(roles, columns=["participant", "repeat", "fold", "role"])
+
+
+def _write_features(result: Result, split: Split, data: Any, workers: int | None, folder: Path) -> None:
+    info, recipe = result.info, Recipe.from_tables(result.info["recipe"])
+    if (data := data or info["data"]["path"]) is None:
+        raise UserError("This run was made from arrays. To export its features, pass that corpus as `data`.")
+    corpus = data if isinstance(data, Corpus) else load(data, **info["data"]["options"])
+    plan = make_plan(corpus, recipe, split, info["split"]["partition"] == "test", info["seed"])
+    with Pool(workers) as pool:
+        extraction = extract_blocks(corpus, plan.feature_sets, pool, recipe.settings.extraction)
+    if (extraction.fingerprint, plan_identity(plan)["labels"]) != (
+        info["data"]["fingerprint"],
+        info["identity"]["labels"],
+    ):
+        raise UserError(f"{data}: these are not the recordings and labels of that run. Name those with --data.")
+    sessions = corpus.sessions.assign(label=shown_classes(plan.target, plan.target.values))
+    columns = {name: _feature_column(block) for name, block in extraction.blocks.items() if block.present.any()}
+    table = pa.table({name: pa.array(sessions[name], from_pandas=True) for name in sessions} | columns)
+    names = {name: extraction.blocks[name].names for name in columns}
+    table = table.filter(plan.in_split)
+    pyarrow.parquet.write_table(table, folder / "features.parquet")
+    (folder / "feature_names.json").write_text(json.dumps(names), encoding="utf-8")
+    _write_dataset(table, split, folder / "dataset")
+
+
+def _feature_column(block: Block) -> pa.Array:
+    """A list of pooled features for each session; null where the channel is missing."""
+    offsets = np.r_[0, np.cumsum(block.present * block.values.shape[1])]
+    return pa.LargeListArray.from_arrays(offsets, block.values[block.present].ravel(), mask=pa.array(~block.present))
+
+
+def _write_dataset(table: pa.Table, split: Split, folder: Path) -> None:
+    """A dataset for each partition, or for the test people of each fold of the first repeat."""
+    from datasets import Dataset, DatasetDict
+
+    first = [fold for fold in split.folds if fold.repeat == split.folds[0].repeat]
+    sides: Mapping[str, tuple[str, ...]] = split.partitions or {f"fold_{fold.number}": fold.test for fold in first}
+    people = table["participant"].to_pandas()
+    marks = {name: people.isin(side).to_numpy() for name, side in sides.items()}
+    marks.setdefault("train", ~np.any(list(marks.values()), axis=0))  # those whom no fold tests
+    DatasetDict({name: Dataset(table.filter(mark)) for name, mark in marks.items() if mark.any()}).save_to_disk(folder)

@@ -1,0 +1,42 @@
+"""Extracting features without running a benchmark."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from trimodal.corpora.corpus import Corpus
+from trimodal.extraction.extract import Extraction, extract_blocks
+from trimodal.parallel import Pool
+from trimodal.pipeline.analyses import check_transcriber
+from trimodal.pipeline.announce import announce_channels, announce_data
+from trimodal.pipeline.plan import feature_sets_for, open_corpus
+from trimodal.recipe.recipe import Recipe
+from trimodal.terminal import console
+
+
+def extract(
+    corpus: Corpus | str | Path,
+    recipe: str | Path = "default",
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    workers: int | None = None,
+    cluster: str | None = None,
+    device: str = "auto",
+) -> Extraction:
+    """Fill the cache with a recipe's features. The blocks that come back have a row for each of `corpus.sessions`."""
+    settings = Recipe.load(recipe, overrides)
+    corpus = open_corpus(corpus, settings)
+    feature_sets = feature_sets_for(corpus, settings)
+    announce_data(corpus, settings)
+    announce_channels(feature_sets)
+    if not cluster:
+        check_transcriber(feature_sets)
+    with Pool(workers, cluster, device) as pool:
+        extraction = extract_blocks(corpus, feature_sets, pool, settings.settings.extraction)
+    for name, block in extraction.blocks.items():
+        console.print(f"{name}: {block.present.sum()} of {len(block)} sessions, {block.values.shape[1]} dims")
+    for problem in (*corpus.problems, *extraction.problems):
+        if problem.excludes:
+            console.print(f"Excluded: participant {problem.participant}, {problem.path}: {problem.reason}")
+    console.print(f"Computed {extraction.computed} encodings; the rest were ready or in the cache.")
+    return extraction

@@ -1,0 +1,52 @@
+"""The pretrained models that a recipe takes, fetched ahead of a run."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from trimodal.cache.models import Model, ModelRef, copy_to, fetch
+from trimodal.corpora.corpus import Corpus
+from trimodal.errors import UserError
+from trimodal.pipeline.plan import feature_sets_for, open_corpus
+from trimodal.recipe.recipe import Recipe
+from trimodal.records import Source
+from trimodal.terminal import console
+
+
+def models_of(recipe: Recipe, data: Corpus | str | Path | None = None, language: str | None = None) -> list[ModelRef]:
+    """Those that a run on the data loads; without data, all that it could load on a corpus in that language."""
+    if data is not None:
+        if language:
+            raise UserError("--language: the data say which language they are in. Give --data or --language, not both.")
+        found = [
+            model
+            for feature_set in feature_sets_for(open_corpus(data, recipe), recipe)
+            for model in feature_set.models()
+        ]
+        return list(dict.fromkeys(found))
+    found = []
+    for encoder in recipe.encoders.values():
+        found += encoder.for_language(language).models()
+        if decoder := recipe.decoders.get(encoder.decoder or encoder.modality or ""):
+            found += [model for kind in sorted(encoder.kinds) for model in decoder.models(Source(kind))]
+    return list(dict.fromkeys(found))
+
+
+def fetch_models(
+    recipe: str | Path = "default",
+    data: Corpus | str | Path | None = None,
+    language: str | None = None,
+    to: str | Path | None = None,
+    overrides: Mapping[str, Any] | None = None,
+) -> dict[str, Model]:
+    """Download a recipe's models, and copy them to a folder if one is given. One that fails does not stop the rest."""
+    fetched, failures = {}, []
+    for ref in models_of(Recipe.load(recipe, overrides), data, language):
+        try:
+            model = fetched[ref.name] = copy_to(ref, Path(to).expanduser()) if to else fetch(ref)
+            console.print(f"{ref.name}  revision {model.revision[:12]}  {model.path}")
+        except UserError as error:
+            failures.append(str(error))
+    if failures:
+        raise UserError("\n".join(failures))
+    return fetched

@@ -1,0 +1,182 @@
+"""Tracking videos into CSV files."""
+
+import multiprocessing
+import os
+import secrets
+import shutil
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, as_completed
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from os.path import commonpath
+from pathlib import Path
+
+from trimodal.cache.models import fetch
+from trimodal.corpora.kinds import VIDEOS
+from trimodal.errors import UnusableError, UserError
+from trimodal.files import replacing
+from trimodal.hardware import Resources, using_resources
+from trimodal.media.face.decoder import FaceDecoder
+from trimodal.media.face.export import CSV_HEADER, csv_rows, overlay_writer
+from trimodal.media.face.track import FACE_MODEL
+from trimodal.parallel import Crash, Pool
+from trimodal.records import Source
+from trimodal.terminal import progress
+from trimodal.watchdog import follow_parent, watching
+
+_OVERLAY = "_overlay.mp4"
+_STALL_SECONDS = 300
+_START_NATIVE_THREADS = ("av", "cv2", "openvino", "pyarrow", "torch")
+
+
+@dataclass(frozen=True)
+class Tracked:
+    """How one video went. With a `problem`, nothing was written."""
+
+    video: Path
+    table: Path
+    frames: int = 0
+    with_face: int = 0
+    problem: str | None = None
+
+
+_Work = Callable[[Tracked], Tracked]
+
+
+def track_videos(
+    videos: Iterable[str | Path],
+    out: str | Path,
+    workers: int | None = None,
+    overlay: bool = False,
+    follow: str = "largest",
+    tracker: str = "built_in",
+) -> list[Tracked]:
+    """Write a CSV into `out` for each video, or each video under a folder. One bad video does not stop the rest."""
+    settings = FaceDecoder.parse({"follow": follow, "tracker": tracker}, "")
+    jobs = _plan(list(dict.fromkeys(_videos(videos))), folder := Path(out).absolute())
+    staging = folder / f".{secrets.token_hex(6)}.partial"
+    fetch(FACE_MODEL)
+    queue = sorted(jobs, key=lambda job: -job.video.stat().st_size)
+    track = partial(_watched, partial(_track, settings=settings, overlay=overlay, staging=staging))
+    results: dict[Tracked, Tracked | Crash] = {}
+    with ExitStack() as stack:
+        stack.callback(shutil.rmtree, staging, ignore_errors=True)
+        pool = stack.enter_context(Pool(workers))
+        if _can_fork():
+            results |= _on_forks(track, queue, pool.workers)
+        left = [job for job in queue if job not in results]
+        results |= {left[at]: result for at, result in progress(pool.map_surviving(track, left), len(left), "Tracking")}
+    crashed = "decoding it crashed, or made no progress"
+    return [
+        Tracked(job.video, job.table, problem=crashed) if isinstance(result := results[job], Crash) else result
+        for job in jobs
+    ]
+
+
+def _videos(paths: Iterable[str | Path]) -> Iterator[Path]:
+    for path in map(Path, paths):
+        if path.is_file():
+            yield path.absolute()
+            continue
+        if not path.is_dir():
+            raise UserError(f"{path}: there is no such video or folder. Check the path.")
+        found = [file for file in sorted(path.absolute().rglob("[!.]*")) if file.suffix.lower() in VIDEOS]
+        if not (found := [file for file in found if file.is_file() and not file.name.endswith(_OVERLAY)]):
+            raise UserError(f"{path}: this folder holds no videos. Name the files, if their extension is unusual.")
+        yield from found
+
+
+def _plan(videos: Sequence[Path], out: Path) -> list[Tracked]:
+    """Each table is named after its video. Where names repeat, the videos' folders are repeated under `out`."""
+    tables = [out / f"{video.stem}.csv" for video in videos]
+    if _clash(tables):
+        root = commonpath([video.resolve().parent for video in videos])
+        folders = [out / video.resolve().parent.relative_to(root) for video in videos]
+        tables = [folder / table.name for folder, table in zip(folders, tables, strict=True)]
+    if table := _clash(tables):
+        raise UserError(f"{table}: two videos would both be written here. Rename one of them.")
+    for table in filter(Path.is_file, tables):
+        with table.open("rb") as file:
+            if file.read(len(CSV_HEADER)) != CSV_HEADER:
+                raise UserError(f"{table}: this file is not a track, and would be lost. Choose another --out.")
+    return [Tracked(video, table) for video, table in zip(videos, tables, strict=True)]
+
+
+def _clash(tables: Sequence[Path]) -> Path | None:
+    counts = Counter(str(table).casefold() for table in tables)
+    return next((table for table in tables if counts[str(table).casefold()] > 1), None)
+
+
+def _can_fork() -> bool:
+    """A fork is safe only in a process that has a single thread, as the command's has."""
+    return sys.platform == "linux" and threading.active_count() == 1 and not sys.modules.keys() & _START_NATIVE_THREADS
+
+
+def _on_forks(track: _Work, jobs: Sequence[Tracked], cores: int) -> dict[Tracked, Tracked]:
+    """The results up to the first crash. Forks start at once, where new processes take as long as a short clip."""
+    import loky
+
+    executor = loky.ProcessPoolExecutor(
+        max(1, min(cores, len(jobs))),
+        context=multiprocessing.get_context("fork"),
+        initializer=follow_parent,
+        initargs=(os.getpid(),),
+    )
+    results = {}
+    try:
+        with suppress(BrokenExecutor):
+            futures = {executor.submit(_allowed, track, job, max(1, cores // len(jobs))): job for job in jobs}
+            for future in progress(as_completed(futures), len(jobs), "Tracking"):
+                results[futures[future]] = future.result()
+    finally:
+        executor.shutdown(kill_workers=True)
+    return results
+
+
+def _allowed(track: _Work, job: Tracked, threads: int) -> Tracked:
+    with using_resources(Resources(threads)):
+        return track(job)
+
+
+def _watched(track: _Work, job: Tracked) -> Tracked:
+    with watching(_STALL_SECONDS):
+        return track(job)
+
+
+@contextmanager
+def _staged(path: Path, staging: Path) -> Iterator[Path]:
+    """Like `replacing`, but what a killed process leaves lies in a folder that its parent removes."""
+    with replacing(path) as scratch:
+        staging.mkdir(exist_ok=True)
+        yield staging / scratch.name
+        shutil.move(staging / scratch.name, scratch)
+
+
+def _track(job: Tracked, settings: FaceDecoder, overlay: bool, staging: Path) -> Tracked:
+    from trimodal.media.face.tracking import track_frames
+    from trimodal.media.face.video import read_frames
+
+    frames = with_face = 0
+    try:
+        job.video.open("rb").close()
+    except OSError as error:
+        return Tracked(job.video, job.table, problem=f"it cannot be read: {error.strerror}")
+    try:
+        with ExitStack() as stack:
+            file = stack.enter_context(stack.enter_context(_staged(job.table, staging)).open("wb"))
+            watcher = None
+            if overlay:
+                scratch = stack.enter_context(_staged(job.table.with_name(job.table.stem + _OVERLAY), staging))
+                watcher = stack.enter_context(overlay_writer(scratch))
+            file.write(CSV_HEADER)
+            video = read_frames(Source("video", job.video))
+            for chunk in track_frames(video, settings.tracker, settings.follow, watcher):
+                file.write(csv_rows(chunk))
+                frames, with_face = frames + len(chunk), with_face + int(chunk.success.sum())
+    except UnusableError as error:
+        return Tracked(job.video, job.table, problem=str(error))
+    return Tracked(job.video, job.table, frames, with_face)

@@ -1,0 +1,118 @@
+"""Verifying a split, alone or against a corpus."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from trimodal.corpora.corpus import Corpus
+from trimodal.corpora.duplicates import duplicate_recordings
+from trimodal.learning.target import Target
+from trimodal.pipeline.splitting import matched, people_by_class, target_if_any
+from trimodal.splits.read import read_split
+from trimodal.splits.split import Split, some
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    outcome: Literal["ok", "note", "skipped", "FAILED"]
+    finding: str
+
+
+def verify_split(
+    split: Split | str | Path,
+    corpus: Corpus | None = None,
+    *,
+    target: Target | None = None,
+    checksum: str | None = None,
+) -> list[Check]:
+    """The outcome of each check. Overlap, a changed file and ids of another corpus raise `UserError` instead."""
+    split = split if isinstance(split, Split) else read_split(split)
+    checks = [
+        Check("split", "ok", split.describe()),
+        Check("overlap", "ok", "nobody is on two sides, or tested twice in a repeat"),
+        _checksum(split, checksum),
+    ]
+    if corpus is None:
+        return [
+            *checks,
+            _coverage(split, set(), set()),
+            Check("data", "skipped", "give --data to compare with a corpus"),
+        ]
+    split, target = matched(split, corpus), target or target_if_any(corpus)
+    ids = corpus.sessions["participant"]
+    checks += [
+        _coverage(split, set(ids), set(ids[target.labelled] if target else ids)),
+        _missing_ids(split, set(ids)),
+        _duplicates(split, corpus),
+    ]
+    return [*checks, _classes(split, people_by_class(corpus, target))] if target and target.classes else checks
+
+
+def _checksum(split: Split, expected: str | None) -> Check:
+    if expected is None or expected.strip().lower().removeprefix("sha256:") == split.checksum.removeprefix("sha256:"):
+        return Check("checksum", "ok", split.checksum)
+    return Check("checksum", "FAILED", f"it is {split.checksum}, not {expected}. Fetch the split again.")
+
+
+def _coverage(split: Split, present: set[str], labelled: set[str]) -> Check:
+    listed = set(split.participants)
+    gaps = []
+    if outside := labelled - listed:
+        gaps.append(f"in the data but not in the split, so a run excludes them: {some(outside)}")
+    for fold in split.folds:
+        if absent := listed.difference(*fold.sides.values()):
+            gaps.append(f"{fold.place} has no side for {some(absent)}")
+    for repeat in sorted({fold.repeat for fold in split.folds}):
+        tests = [fold.test for fold in split.folds if fold.repeat == repeat]
+        if len(tests) > 1 and (untested := listed.difference(*tests)):
+            gaps.append(f"repeat {repeat} never tests {some(untested)}")
+    if gaps:
+        return Check("coverage", "FAILED", "; ".join(gaps[:5]))
+    if outside := present - listed:
+        return Check("coverage", "note", f"not in the split, and without a label: {some(outside)}")
+    return Check("coverage", "ok", f"all {len(listed)} people have a side throughout")
+
+
+def _missing_ids(split: Split, present: set[str]) -> Check:
+    if absent := set(split.participants) - present:
+        return Check("missing ids", "FAILED", f"in the split but missing from the data: {some(absent)}")
+    return Check("missing ids", "ok", "the data have everybody in the split")
+
+
+def _side_groups(split: Split) -> Iterator[tuple[str, Mapping[str, Sequence[str]]]]:
+    if split.partitions:
+        yield "the split", split.partitions
+    yield from ((fold.place, fold.sides) for fold in split.folds)
+
+
+def _duplicates(split: Split, corpus: Corpus) -> Check:
+    sides = [(place, [set(side) for side in group.values()]) for place, group in _side_groups(split)]
+    crossing = []
+    for copies in duplicate_recordings(corpus):
+        people, path = {item.participant for item, _ in copies}, copies[0][1].place or "given in place"
+        for place, group in sides:
+            if sum(not side.isdisjoint(people) for side in group) > 1:
+                crossing.append(f"{some(people)} have the same recording ({path}), and are on two sides of {place}")
+                break
+    if crossing:
+        more = f"; and {len(crossing) - 5} more" if len(crossing) > 5 else ""
+        return Check("duplicates", "FAILED", f"{'; '.join(crossing[:5])}{more}. Give one person one id.")
+    return Check("duplicates", "ok", "no recording is on two sides")
+
+
+def _classes(split: Split, classes: Mapping[str, set[str]]) -> Check:
+    labelled = set[str]().union(*classes.values())
+    lacking = [
+        (role, f"{role} of {place} has nobody of class '{name}'")
+        for place, sides in _side_groups(split)
+        for role, side in sides.items()
+        for name, held in classes.items()
+        if held and held.isdisjoint(side) and (role == "train" or not labelled.isdisjoint(side))
+    ]
+    if untrained := [finding for role, finding in lacking if role == "train"]:
+        return Check("classes", "FAILED", "; ".join(untrained[:5]))
+    if lacking:
+        return Check("classes", "note", "; ".join(finding for _, finding in lacking[:5]))
+    return Check("classes", "ok", "every side with labels has every class")

@@ -1,0 +1,225 @@
+"""Finding pretrained models: a folder, then `TRIMODAL_MODELS`, then the download cache, then a download."""
+
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
+
+from trimodal.cache.disk import cache_folder, digest, remembered_for_file
+from trimodal.errors import UserError
+from trimodal.files import replacing, write_atomically
+
+_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_TIMEOUT_SECONDS = 20
+# A repository often holds the same weights in several formats. The first of these that it has is the one used.
+_WEIGHT_FORMATS = ("model*.safetensors", "*.safetensors", "model.bin", "pytorch_model*.bin", "*.pth", "*.pt", "*.onnx")
+_SETTINGS_SUFFIXES = (".json", ".txt", ".model")
+
+
+@dataclass(frozen=True)
+class ModelRef:
+    """A hub name or a folder; or, with `url` and `sha256`, the name of one file."""
+
+    name: str
+    url: str | None = None
+    sha256: str | None = None
+
+
+@dataclass(frozen=True)
+class Model:
+    path: Path
+    revision: str
+    """Changes whenever the weights do."""
+
+
+def locate(ref: ModelRef) -> Model | None:
+    """The model, if it is on this machine. Opens no connection."""
+    for path in _places(ref):
+        if path.is_file() or (path.is_dir() and _holds_weights(path)):
+            return _checked(ref, path)
+    for cache in filter(None, (_models_folder(), _hub_cache())):
+        repository = cache / _repository_folder(ref)
+        if (pointer := repository / "refs" / "main").is_file():
+            snapshot = repository / "snapshots" / pointer.read_text().strip()
+            if _holds_weights(snapshot):
+                return Model(snapshot, snapshot.name)
+    return None
+
+
+def fetch(ref: ModelRef) -> Model:
+    """The model, downloaded if need be. One that cannot be had is a `UserError`."""
+    if (model := locate(ref)) is not None:
+        return model
+    if ref.url:
+        _download_file(ref, ref.url)
+    elif Path(ref.name).expanduser().is_dir():
+        raise UserError(f"{ref.name}: this folder holds no model weights, or only some. Give a saved model's folder.")
+    elif not _HUB_NAME.fullmatch(ref.name):
+        raise UserError(f"{ref.name}: there is no such model folder or file. Give one that exists, or a hub name.")
+    else:
+        _download_snapshot(ref)
+    if (model := locate(ref)) is None:
+        raise _unavailable(ref, "the hub has no PyTorch or CTranslate2 weights under that name")
+    return model
+
+
+def copy_to(ref: ModelRef, folder: Path) -> Model:
+    """Put a model into a folder that `TRIMODAL_MODELS` can name. Its revision stays the same."""
+    model = fetch(ref)
+    from_hub = model.path.name == model.revision
+    repository = folder / _repository_folder(ref)
+    target = repository / "snapshots" / model.revision if from_hub else folder / Path(ref.name).name
+    for name in _model_files(model.path) if model.path.is_dir() else [""]:
+        with replacing(target / name) as scratch:
+            shutil.copyfile(model.path / name, scratch)
+    if from_hub:
+        write_atomically(repository / "refs" / "main", model.revision)
+    return Model(target, model.revision)
+
+
+def weight_files(folder: Path) -> list[Path]:
+    """The files of a model's folder that hold its weights."""
+    return [folder / name for name in _weights(_model_files(folder))]
+
+
+def download_failure(ref: ModelRef) -> str | None:
+    """Why the model could not be downloaded; None if it could. It asks, and downloads nothing."""
+    from urllib.request import Request, urlopen
+
+    try:
+        if ref.url:
+            urlopen(Request(ref.url, method="HEAD"), timeout=_TIMEOUT_SECONDS).close()
+        elif _HUB_NAME.fullmatch(ref.name):
+            _list_repository(ref.name)
+        else:
+            return "there is no such folder or file"
+    except Exception as error:  # the hub client's errors differ from release to release
+        return _cause(error)
+    return None
+
+
+def _models_folder() -> Path | None:
+    return Path(folder).expanduser() if (folder := os.environ.get("TRIMODAL_MODELS")) else None
+
+
+def _hub_cache() -> Path:
+    """Where the hub's client keeps models, by its documented variables; importing it would slow every run."""
+    setting = os.environ.get
+    home = setting("HF_HOME") or Path(setting("XDG_CACHE_HOME") or "~/.cache") / "huggingface"
+    return Path(setting("HF_HUB_CACHE") or setting("HUGGINGFACE_HUB_CACHE") or Path(home) / "hub").expanduser()
+
+
+def _repository_folder(ref: ModelRef) -> str:
+    return "models--" + ref.name.replace("/", "--")
+
+
+def _places(ref: ModelRef) -> Iterator[Path]:
+    yield Path(ref.name).expanduser()
+    if folder := _models_folder():
+        yield folder / ref.name
+        if _HUB_NAME.fullmatch(ref.name):
+            yield from (folder / ref.name.replace("/", "--"), folder / Path(ref.name).name)
+    if ref.url:
+        yield _download_path(ref)
+
+
+def _download_path(ref: ModelRef) -> Path:
+    return cache_folder("models") / digest([ref.url, ref.sha256]) / Path(ref.name).name
+
+
+def _weights(names: Sequence[str]) -> list[str]:
+    top = [name for name in names if "/" not in name]
+    return next(filter(None, ([name for name in top if fnmatchcase(name, form)] for form in _WEIGHT_FORMATS)), [])
+
+
+def _settings(names: Sequence[str]) -> list[str]:
+    """Configurations and vocabularies, and the numbered sub-folders of a sentence model."""
+    return [
+        name for name in names if re.match(r"\d+_\w+/", name) or ("/" not in name and name.endswith(_SETTINGS_SUFFIXES))
+    ]
+
+
+def _model_files(folder: Path) -> list[str]:
+    paths = [*folder.glob("*"), *folder.glob("[0-9]*/*")]
+    names = sorted(path.relative_to(folder).as_posix() for path in paths if path.is_file() and path.name[0] != ".")
+    return _settings(names) + _weights(names)
+
+
+def _holds_weights(folder: Path) -> bool:
+    """Whether the weights are there, with every shard: an interrupted download leaves some out."""
+    weights = weight_files(folder)
+    shards = [int(found[1]) for path in weights if (found := re.search(r"-of-(\d+)\.", path.name))]
+    return bool(weights) and len(weights) >= max(shards, default=0)
+
+
+def _checked(ref: ModelRef, path: Path) -> Model:
+    if path.is_dir():
+        return Model(path.absolute(), digest({name: _sha256(path / name) for name in _model_files(path)}))
+    found = _sha256(path)
+    if ref.sha256 and found != ref.sha256:
+        raise UserError(f"{path}: this is not the expected model, as its SHA-256 differs. Replace it with {ref.url}.")
+    return Model(path.absolute(), found)
+
+
+def _sha256(path: Path) -> str:
+    return remembered_for_file(path, "sha256", partial(_read_sha256, path))
+
+
+def _read_sha256(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _download_file(ref: ModelRef, url: str) -> None:
+    from http.client import HTTPException
+    from urllib.request import urlopen
+
+    with replacing(_download_path(ref)) as scratch, scratch.open("wb") as file:
+        try:
+            with urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
+                shutil.copyfileobj(response, file)
+        except (OSError, HTTPException) as error:
+            raise _unavailable(ref, f"{url} did not answer: {error}") from None
+        file.close()
+        if ref.sha256 and _read_sha256(scratch) != ref.sha256:
+            raise _unavailable(ref, f"{url} gave a file with another SHA-256")
+
+
+def _list_repository(name: str) -> list[str]:
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    from huggingface_hub import constants, model_info
+
+    constants.HF_HUB_DISABLE_TELEMETRY = True  # in case it was imported before
+    return [file.rfilename for file in model_info(name, timeout=_TIMEOUT_SECONDS).siblings or []]
+
+
+def _download_snapshot(ref: ModelRef) -> None:
+    try:
+        names = _list_repository(ref.name)
+        from huggingface_hub import snapshot_download
+
+        # Weights come last, so that a snapshot that has them is whole.
+        for files in filter(None, (_settings(names), _weights(names))):
+            snapshot_download(ref.name, allow_patterns=files, cache_dir=_hub_cache())
+    except Exception as error:
+        raise _unavailable(ref, _cause(error)) from None
+
+
+def _cause(error: Exception) -> str:
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    if status in (401, 403, 404):
+        return f"the hub answers {status}, so the name is wrong or access is refused"
+    return f"its source cannot be reached ({type(error).__name__}: {str(error).strip().partition(chr(10))[0]})"
+
+
+def _unavailable(ref: ModelRef, cause: str) -> UserError:
+    return UserError(
+        f"The model '{ref.name}' is not on this machine, and {cause}. Where there is a connection, run "
+        "`trimodal models fetch RECIPE --to FOLDER`, copy that folder here and set TRIMODAL_MODELS to it. "
+        "Or name another model or a folder, as in --set encoders.NAME.model=FOLDER."
+    )

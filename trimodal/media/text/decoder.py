@@ -1,0 +1,137 @@
+"""The participant's words: as given, or recognised from speech."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import asdict, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from trimodal.cache.models import ModelRef, fetch
+from trimodal.errors import UnusableError, UserError
+from trimodal.media.base import Decoder, Request
+from trimodal.media.sources import open_source, selection_key
+from trimodal.media.speech.decoder import AudioDecoder
+from trimodal.media.text import SPOKEN
+from trimodal.media.text.corrections import recording_code, transcripts_in
+from trimodal.media.text.transcriber import Transcriber
+from trimodal.media.text.turns import EXPORT_MARK, Turn, name_key, read_turns, spoken_by
+from trimodal.media.text.words import base_language, has_words, in_one_script
+from trimodal.records import Source
+from trimodal.tables import read_text
+
+
+class TextDecoder(Decoder):
+    """Reads text and timed transcripts, and transcribes speech that has neither. Chinese becomes simplified."""
+
+    corrections: str = ""
+    """A folder that `trimodal transcripts` wrote. Its files, as corrected, take the place of transcription."""
+    transcriber: Transcriber | None = None
+    """Filled in from the recipe's `transcriber` table."""
+    speech: AudioDecoder = AudioDecoder()
+    """Filled in from the recipe's `media.speech` table, so that the transcriber hears the same channel."""
+
+    @cached_property
+    def corrected(self) -> dict[str, Path]:
+        """The files of `corrections`, by their recording's code."""
+        found = transcripts_in(Path(self.corrections).expanduser().absolute()) if self.corrections else {}
+        if self.corrections and not found:
+            raise UserError(
+                f"media.text.corrections: there are no exported transcripts in '{self.corrections}'. Give the folder "
+                "that `trimodal transcripts` wrote, or do without by --set media.text.corrections="
+            )
+        return found
+
+    def pick(self, sources: Mapping[str, Source], slot: str) -> Source | None:
+        if slot != "text" or (slot in sources and sources[slot].kind not in SPOKEN):
+            return sources.get(slot)
+        if (spoken := untranscribed(sources)) is None:
+            return None
+        with suppress(OSError, UnusableError):  # extraction reports a recording that cannot be read
+            if self.corrected and (path := self.corrected.get(recording_code(spoken))):
+                return Source("transcript", path)
+        return spoken if self.transcriber else None
+
+    def models(self, source: Source) -> list[ModelRef]:
+        return [self.transcriber.model_ref()] if self.transcriber and source.kind in SPOKEN else []
+
+    def key(self, source: Source, language: str | None) -> Any:
+        key = [type(self).__name__, self.version, base_language(language)]
+        if self.transcriber and source.kind in SPOKEN:
+            return [*key, self.transcriber.identity(), self.speech.key(source, language)]
+        return key
+
+    def stream(self, source: Source, request: Request) -> Iterator[Turn]:
+        if source.kind in SPOKEN:
+            turns = _some(self.transcribe(source, request), "no speech was heard in it")
+        else:
+            turns = _written(source, base_language(request.language))
+        yield from _some(request.degraded("text", iter(turns)), "the damage left none of its words")
+
+    def probe(self, source: Source) -> float | None:
+        if source.kind in SPOKEN:
+            return self.speech.probe(source)
+        _written(source, None)
+        return None
+
+    def transcribe(self, source: Source, request: Request) -> list[Turn]:
+        """The transcript of a recording, from the cache if it is there. Silence gives no turns."""
+        if self.transcriber is None:
+            raise UserError("transcriber: the recipe has none. Add --set transcriber=faster-whisper.")
+        degradation = (
+            request.degradation_key() if request.degradation and request.degradation.modality == "speech" else None
+        )
+        revision = fetch(self.transcriber.model_ref()).revision
+        key = ["transcript", self.key(source, request.language), revision, selection_key(source), degradation]
+        if request.cache and (entry := request.cache.get(key)) is not None:
+            return [Turn(**fields) for fields in entry[0]]
+        heard = self.transcriber.transcribe(self.speech.stream(source, request), base_language(request.language))
+        turns = [_tidied(turn, base_language(turn.language)) for turn in heard]
+        if request.cache:
+            request.cache.put(key, [asdict(turn) for turn in turns])
+        return turns
+
+
+def untranscribed(sources: Mapping[str, Source]) -> Source | None:
+    """The recording whose words an item would get from a transcriber: None if it has text, or no audio."""
+    source = sources.get("text") or sources.get("speech")
+    return source if source and source.kind in SPOKEN else None
+
+
+def _written(source: Source, language: str | None) -> list[Turn]:
+    if source.kind == "transcript" or (text := _plain(source)).lstrip().startswith(EXPORT_MARK):
+        turns = _own(read_turns(source), source)
+    else:
+        turns = [Turn(math.nan, math.nan, "", text)]
+    return _some((_tidied(turn, language) for turn in turns), "it holds no words of the participant")
+
+
+def _plain(source: Source) -> str:
+    with open_source(source) as stream:
+        return read_text(stream, "")
+
+
+def _own(turns: list[Turn], source: Source) -> list[Turn]:
+    """The turns of the named speaker, within the spans. Others' words count only under the option `everyone`."""
+    everyone = source.options.get("everyone")
+    speakers = {name_key(turn.speaker): turn.speaker for turn in turns if turn.speaker and not everyone}
+    if speaker := source.options.get("speaker") or speakers.get("participant"):
+        turns = spoken_by(turns, speaker)
+    elif len(speakers) > 1:
+        names = ", ".join(sorted(speakers.values()))
+        raise UnusableError(f"it holds the words of {names}. Name the participant in the manifest's `speaker` column.")
+    if source.spans is None:
+        return turns
+    return [turn for turn in turns if any(start <= (turn.start + turn.end) / 2 < end for start, end in source.spans)]
+
+
+def _tidied(turn: Turn, language: str | None) -> Turn:
+    return replace(turn, text=in_one_script(" ".join(turn.text.split()), language), language=language)
+
+
+def _some(turns: Iterable[Turn], reason: str) -> list[Turn]:
+    worded = [turn for turn in turns if has_words(turn.text)]
+    if not worded:
+        raise UnusableError(reason)
+    return worded

@@ -1,0 +1,216 @@
+"""A table of predictions as arrays, with the resamples of its participants that every interval shares."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from trimodal.errors import UserError
+from trimodal.learning.target import Kind
+from trimodal.stats.intervals import Estimate
+from trimodal.stats.metrics import Measures, Scored, mean_of_defined, measure
+
+OBSERVED = "observed"
+_CELLS_AT_ONCE = 2**21
+
+Statistic = Callable[[Scored, np.ndarray], Measures]
+
+
+@dataclass(frozen=True, eq=False)
+class PredictionArrays:
+    """Labelled sessions, and for each system and condition (a series) its predictions in each repeat."""
+
+    series: Sequence[tuple[str, str]]
+    sessions: pd.DataFrame
+    """`participant` and `session`."""
+    people: np.ndarray
+    truth: np.ndarray
+    folds: np.ndarray
+    """Repeats x sessions; -1 where a repeat does not test a session."""
+    decided: np.ndarray
+    """Series x repeats x sessions; NaN where a session does not count."""
+    probabilities: np.ndarray | None
+    threshold: np.ndarray
+    quality: np.ndarray
+    counts: np.ndarray
+    """Repeats x people x draws: how often a draw holds a person."""
+
+    @classmethod
+    def of(cls, predictions: pd.DataFrame, kind: Kind, draws: int = 2000, seed: int = 0) -> "PredictionArrays":
+        labelled = predictions["label"].notna()
+        table = predictions if labelled.all() else predictions[labelled]
+        which, series = _codes(table, ["system", "condition"], sort=False)
+        session, sessions = _codes(table, ["participant", "session"], sort=True)
+        repeat, repeats = pd.factorize(table["repeat"], sort=True)
+        fold = pd.factorize(table["fold"], sort=True)[0]
+        shape = (len(series), len(repeats), len(sessions))
+
+        def spread(values: np.ndarray) -> np.ndarray:
+            wide = np.full(shape + values.shape[1:], np.nan)
+            wide[which, repeat, session] = values
+            return wide
+
+        labels, decided, probabilities = as_arrays(table, kind)
+        truth, folds = np.zeros(len(sessions)), np.full(shape[1:], -1)
+        truth[session], folds[repeat, session] = labels, fold
+        if (~np.isnan(spread(labels))).sum() < len(table):
+            raise UserError("The predictions hold a session twice for one system, condition and repeat. Keep one.")
+        if (truth[session] != labels).any() or (folds[repeat, session] != fold).any():
+            raise UserError("The systems differ in a session's label or fold. Give all the same labels and folds.")
+        people = pd.factorize(sessions["participant"])[0]
+        threshold, quality = (
+            spread(table[name].to_numpy(dtype=float)) if name in table else np.broadcast_to(np.nan, shape)
+            for name in ("threshold", "quality")
+        )
+        return cls(
+            list(series.itertuples(index=False, name=None)),
+            sessions,
+            people,
+            truth,
+            folds,
+            spread(decided),
+            None if probabilities is None else spread(probabilities),
+            threshold,
+            quality,
+            _resampled(people, folds >= 0, draws, seed),
+        )
+
+    @property
+    def width(self) -> int:
+        """The number of classes; 1 for a score."""
+        return 1 if self.probabilities is None else self.probabilities.shape[-1]
+
+    @property
+    def counted(self) -> np.ndarray:
+        return ~np.isnan(self.decided)
+
+    @property
+    def has_probabilities(self) -> bool:
+        """Whether every decision comes with them. Another tool's predictions may be classes alone."""
+        return self.probabilities is not None and not np.isnan(self.probabilities[self.counted]).any()
+
+    @property
+    def systems(self) -> list[str]:
+        return [system for system, condition in self.series if condition == OBSERVED]
+
+    def take(self, series: Sequence[int]) -> "PredictionArrays":
+        rows = list(series)
+        return replace(
+            self,
+            series=[self.series[row] for row in rows],
+            decided=self.decided[rows],
+            probabilities=None if self.probabilities is None else self.probabilities[rows],
+            threshold=self.threshold[rows],
+            quality=self.quality[rows],
+        )
+
+    def observed(self, *systems: str) -> "PredictionArrays":
+        return self.take([self.series.index((system, OBSERVED)) for system in systems])
+
+    def keeping(self, kept: np.ndarray) -> "PredictionArrays":
+        return replace(self, decided=np.where(kept, self.decided, np.nan))
+
+    def paired(self) -> "PredictionArrays":
+        """Only the sessions that every series answered."""
+        return self.keeping(np.logical_and.reduce(self.counted))
+
+    def people_in(self, marked: np.ndarray) -> np.ndarray:
+        """For each row of marks on the sessions, how many people have a marked one."""
+        return np.array([np.count_nonzero(np.bincount(self.people[row])) for row in marked], dtype=int)
+
+    @property
+    def n(self) -> np.ndarray:
+        return self.people_in(np.logical_or.reduce(self.counted, axis=1))
+
+    def per_repeat(self, marked: np.ndarray | bool = True) -> np.ndarray:
+        """For each series, the mean number of counted sessions that are marked."""
+        return (self.counted & marked).sum(axis=2).mean(axis=1)
+
+    def scored(self) -> Iterator[Scored]:
+        for repeat, folds in enumerate(self.folds):
+            probabilities = None if self.probabilities is None else self.probabilities[:, repeat]
+            yield Scored(self.truth, self.decided[:, repeat], probabilities, folds)
+
+    def estimate(self, statistic: Statistic) -> dict[str, Estimate]:
+        """A value is pooled over a repeat, then averaged over repeats. The draws of all repeats are pooled."""
+        whole, drawn, size = [], [], max(_CELLS_AT_ONCE // len(self.truth), 2)
+        for scored, counts in zip(self.scored(), self.counts, strict=True):
+            for start in range(0, counts.shape[1], size):
+                with np.errstate(invalid="ignore", divide="ignore"):
+                    found = statistic(scored, counts[self.people, start : start + size].astype(float))
+                if start == 0:
+                    whole.append({name: values[:, 0] for name, values in found.items()})
+                drawn.append({name: values[:, int(start == 0) :] for name, values in found.items()})
+        return {
+            name: Estimate.of(
+                mean_of_defined(np.array([one[name] for one in whole])), np.hstack([one[name] for one in drawn])
+            )
+            for name in whole[0]
+        }
+
+    def metrics(self) -> dict[str, Estimate]:
+        found = self.estimate(measure)
+        if self.width == 1:
+            return found | {"pearson": found["pearson"].at_least_fisher(self.n)}
+        sessions, positives = self.per_repeat(), self.per_repeat(self.truth == 1)
+        trials = dict.fromkeys(("macro_f1", "auc", "accuracy", "balanced_accuracy"), sessions) | {
+            "sensitivity": positives,
+            "specificity": sessions - positives,
+            "precision": self.per_repeat(self.decided == 1),
+            "f1_positive": self.per_repeat((self.truth == 1) | (self.decided == 1)),
+            "f1_negative": self.per_repeat((self.truth == 0) | (self.decided == 0)),
+        }
+        return {name: one.at_least_wilson(trials[name]) if name in trials else one for name, one in found.items()}
+
+    def by_fold(self) -> Measures:
+        """Each metric, series x folds, one repeat after another."""
+        with np.errstate(invalid="ignore", divide="ignore"):
+            found = [
+                measure(scored, (scored.folds[:, None] == np.unique(scored.folds[scored.folds >= 0])).astype(float))
+                for scored in self.scored()
+            ]
+        return {name: np.hstack([one[name] for one in found]) for name in found[0]}
+
+
+def class_names(table: pd.DataFrame) -> list[str]:
+    """Of ordered classes, from lowest to highest."""
+    return [column.removeprefix("probability_") for column in table if column.startswith("probability_")]
+
+
+def as_arrays(table: pd.DataFrame, kind: Kind) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Truth, decisions and class probabilities. Classes are indices, in the order of the `probability_` columns."""
+    if kind == "ordered":
+        names = class_names(table)
+        numeric = pd.api.types.is_numeric_dtype(table["label"])
+        index = {float(name) if numeric else name: position for position, name in enumerate(names)}
+        truth, decided = (table[column].map(index).to_numpy(dtype=float) for column in ("label", "prediction"))
+        return truth, decided, table[[f"probability_{name}" for name in names]].to_numpy(dtype=float)
+    truth, decided, positive = (
+        table[column].to_numpy(dtype=float) for column in ("label", "prediction", "probability")
+    )
+    return truth, decided, np.column_stack([1 - positive, positive]) if kind == "binary" else None
+
+
+def _codes(table: pd.DataFrame, pair: list[str], sort: bool) -> tuple[np.ndarray, pd.DataFrame]:
+    """A number for each row's pair of values, and the pairs."""
+    (first, firsts), (second, seconds) = (pd.factorize(table[column], sort=sort) for column in pair)
+    codes, pairs = pd.factorize(first * len(seconds) + second, sort=sort)
+    columns = firsts[pairs // max(len(seconds), 1)], seconds[pairs % max(len(seconds), 1)]
+    return codes, pd.DataFrame(dict(zip(pair, columns, strict=True)))
+
+
+def _resampled(people: np.ndarray, tested: np.ndarray, draws: int, seed: int) -> np.ndarray:
+    """Each repeat's share of the draws, among the people whom it tests, after one that holds everybody once."""
+    each = -(-draws // max(len(tested), 1))
+    counts = np.zeros((len(tested), people.max(initial=-1) + 1, 1 + each), dtype=np.uint8)
+    counts[..., 0] = 1
+    for repeat, marked in enumerate(tested):
+        among, rng = np.unique(people[marked]), np.random.default_rng([seed, repeat])
+        size = max(_CELLS_AT_ONCE // len(among), 1)
+        for start in range(0, each, size):
+            count = min(size, each - start)
+            picks = rng.integers(len(among), size=(len(among), count)) * count + np.arange(count)
+            drawn = np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape)
+            counts[repeat, among, 1 + start : 1 + start + count] = drawn
+    return counts

@@ -1,0 +1,94 @@
+"""Whether a prediction follows something other than the label, and whether the label follows the site."""
+
+import numpy as np
+import pandas as pd
+
+from trimodal.stats.bootstrap import PredictionArrays
+from trimodal.stats.clinical import estimates_of
+from trimodal.stats.metrics import mean_of_defined
+from trimodal.stats.settings import ALPHA
+from trimodal.stats.shuffling import Exchange, holm, permutation_test, strata_of
+from trimodal.stats.subgroups import is_measurement
+
+DEMOGRAPHICS = ("age", "sex", "education")
+ACQUISITION = ("site", "device")
+_CONFOUNDED_FROM = 0.7
+"""The share of the label's variance. Two equal sites reach it if under 8% of people are at the other class's."""
+
+
+def acquisition_strata(covariates: pd.DataFrame) -> np.ndarray:
+    """A number for each combination of site and device. Unknown is a value like any other."""
+    codes = [pd.factorize(covariates[name], sort=True)[0] for name in ACQUISITION if name in covariates]
+    return strata_of(np.zeros(len(covariates), dtype=int), *codes)
+
+
+def separates(strata: np.ndarray, truth: np.ndarray) -> bool:
+    """Whether the strata so nearly fix the label that little is left to compare within them."""
+    return bool(_less_stratum_mean(truth, strata).var() < (1 - _CONFOUNDED_FROM) * truth.var())
+
+
+def confounder_rows(arrays: PredictionArrays, covariates: pd.DataFrame, permutations: int, seed: int) -> list[tuple]:
+    estimates = mean_of_defined(estimates_of(arrays)[0])
+    found = {}
+    for position, name in enumerate(covariates):
+        rows = np.flatnonzero(covariates[name].notna() & ~np.isnan(estimates))
+        if (column := covariates[name].iloc[rows]).nunique() > 1:
+            rng = np.random.default_rng([seed, position])
+            people = arrays.people[rows]
+            test = partial_confounder_test(
+                estimates[rows], column, arrays.truth[rows], people, arrays.width > 1, permutations, rng
+            )
+            found[name] = (*test, len(np.unique(people)))
+    adjusted = holm(np.array([p_value for _, p_value, _ in found.values()]))
+    return [
+        (name, r2, p_value, p_holm, people, bool(p_holm <= ALPHA))
+        for (name, (r2, p_value, people)), p_holm in zip(found.items(), adjusted, strict=True)
+    ]
+
+
+def partial_confounder_test(
+    estimates: np.ndarray,
+    covariate: pd.Series,
+    truth: np.ndarray,
+    people: np.ndarray,
+    classes: bool,
+    permutations: int,
+    rng: np.random.Generator,
+) -> tuple[float, float]:
+    """The covariate's share of the estimates' variance given the label, and its p-value (Spisak 2022).
+
+    The covariate is shuffled within each class; for a score, within bands of it, once its trend is taken out.
+    """
+    bands = np.linspace(0, 1, int(np.sqrt(len(np.unique(people)))) + 1)[1:-1]
+    strata = strata_of(truth if classes else np.searchsorted(np.quantile(truth, bands), truth))
+    trend = _less_stratum_mean(truth, strata)
+    trend = np.zeros(len(trend)) if classes or trend.std() < 1e-9 else trend / np.linalg.norm(trend)
+
+    def given_label(values: np.ndarray) -> np.ndarray:
+        centred = _less_stratum_mean(values, strata)
+        return centred - trend * (trend @ centred)
+
+    terms = covariate.to_numpy(dtype=float)[:, None] if is_measurement(covariate) else indicators(covariate)
+    basis, strengths, _ = np.linalg.svd(np.column_stack([given_label(term) for term in terms.T]), full_matrices=False)
+    basis, residual = basis[:, strengths > 1e-8 * np.linalg.norm(terms)], given_label(estimates)
+    if not basis.size or residual.std() <= 1e-9 * np.abs(estimates).max():
+        return np.nan, np.nan
+
+    def explained(shuffles: np.ndarray) -> np.ndarray:
+        return ((residual[shuffles] @ basis) ** 2).sum(axis=1) / (residual @ residual)
+
+    if not permutations:
+        return float(explained(np.arange(len(truth))[None])[0]), np.nan
+    test = permutation_test(explained, Exchange.of(people, strata, truth), permutations, rng)
+    return test.observed, test.p_value
+
+
+def indicators(column: pd.Series, most: int = 50) -> np.ndarray:
+    """A column of 0 and 1 for each of the commonest values; NaN where the value is unknown."""
+    codes = pd.factorize(column, sort=True)[0]
+    commonest = np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")[:most]
+    return np.where(codes[:, None] < 0, np.nan, codes[:, None] == np.sort(commonest))
+
+
+def _less_stratum_mean(values: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    return values - (np.bincount(strata, values) / np.maximum(np.bincount(strata), 1))[strata]

@@ -1,0 +1,157 @@
+"""What a channel adds, and what a shortcut achieves: paired differences on the same people."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from math import comb
+
+import numpy as np
+
+from trimodal.stats.bootstrap import PredictionArrays
+from trimodal.stats.intervals import Estimate
+from trimodal.stats.settings import ALPHA
+from trimodal.stats.shuffling import holm
+
+REST, CHANCE, MEAN = "rest", "chance", "baseline:mean"
+BASELINES = {"demographics": "shortcut:demographics", "questionnaire": "baseline:questionnaire"}
+"""The systems, other than modalities, that the face is compared with."""
+SHORTCUTS = {
+    "shortcut:demographics": "age, sex or education",
+    "shortcut:acquisition": "the site or device",
+    "shortcut:duration": "the length of the recordings",
+    "shortcut:quality": "the quality of the recordings",
+    "shortcut:missingness": "which channels are missing",
+    "shortcut:interviewer": "the interviewer's words",
+}
+
+Tests = Mapping[tuple[str, tuple[str, ...]], tuple[float, float]]
+"""For a modality and what it is added to, the p-values of the plain and of the residual shuffle."""
+
+
+@dataclass(frozen=True)
+class Increment:
+    modality: str
+    baseline: str
+    others: tuple[str, ...]
+
+
+def increments_asked(modalities: Sequence[str], systems: Collection[str]) -> list[Increment]:
+    """Each modality over the rest, the face first; then the face over each of its baselines."""
+    ordered = sorted(modalities, key=lambda modality: (modality != "face", modality))
+    asked = [Increment(one, REST, tuple(sorted(set(modalities) - {one}))) for one in ordered]
+    known = {*modalities, *(name for name, system in BASELINES.items() if system in systems)}
+    for others in (("speech",), ("text",), ("speech", "text"), *((name,) for name in BASELINES)):
+        if known >= {"face", *others}:
+            asked.append(Increment("face", "+".join(others), others))
+    return asked
+
+
+def modalities_of(system: str) -> list[str]:
+    return system.partition(":")[0].split("+")
+
+
+def systems_over(subsets: Iterable[Collection[str]], systems: Sequence[str], primary: str) -> list[str] | None:
+    """A system for each subset, all under one rule: the primary's if it has them all, else `weighted` or another."""
+    wanted = [sorted(subset) for subset in subsets]
+    alone = {name: system for name, system in BASELINES.items() if name not in systems}
+    for rule in dict.fromkeys(name.partition(":")[2] for name in (primary, ":weighted", *systems)):
+        names = [f"{'+'.join(subset)}:{rule}" if subset[1:] else alone.get(subset[0], subset[0]) for subset in wanted]
+        if set(names) <= set(systems):
+            return names
+    return None
+
+
+def gain_metric(arrays: PredictionArrays) -> str:
+    if arrays.width == 1:
+        return "rmse"
+    mixed = (np.ptp(arrays.truth[folds == fold]) for folds in arrays.folds for fold in np.unique(folds[folds >= 0]))
+    one_class = len(np.unique(arrays.truth)) < 2  # then no gain is defined, and the AUC says so
+    return "auc" if one_class or (any(mixed) and arrays.has_probabilities) else "balanced_accuracy"
+
+
+def improvement(metric: str) -> int:
+    """The sign of a change for the better."""
+    return -1 if metric in ("rmse", "mae", "brier") else 1
+
+
+def against_chance(
+    arrays: PredictionArrays, systems: Sequence[str], metric: str, among: Sequence[str] = ()
+) -> tuple[Estimate, int]:
+    """The scores of chance and then of the systems, on the people whom they and those `among` all answered."""
+    trained_mean = metric == "rmse" and MEAN in arrays.systems
+    together = arrays.observed(MEAN if trained_mean else systems[0], *systems, *among).paired()
+    together = together.take(range(len(systems) + 1))
+    if metric == "rmse" and not trained_mean and together.counted.any():
+        together.decided[0][together.counted[0]] = arrays.truth[together.counted[0].any(axis=0)].mean()
+    scores = together.metrics()[metric]
+    if metric != "rmse":
+        scores.value[0] = scores.draws[0] = 0.5 if metric == "auc" else 1 / arrays.width
+    return scores, int(together.n[0])
+
+
+def increment_rows(arrays: PredictionArrays, primary: str, metric: str, tests: Tests, confounded: bool) -> list[tuple]:
+    named = [
+        (one, names)
+        for one in increments_asked(modalities_of(primary), arrays.systems)
+        if (names := systems_over(filter(None, [{one.modality, *one.others}, one.others]), arrays.systems, primary))
+    ]
+    adjusted = _adjusted([one for one, _ in named], tests)
+    rows = []
+    for one, names in named:
+        scores, people = against_chance(arrays, names, metric, [one.modality] * (one.modality in arrays.systems))
+        reference = 2 if one.others else 0
+        difference = np.eye(len(names) + 1)[[1]] - np.eye(len(names) + 1)[reference]
+        gain = scores.combined(improvement(metric) * difference)
+        both = tests.get((one.modality, one.others), (np.nan, np.nan))
+        p_holm = adjusted[one.modality, one.others]
+        tested = np.max(both), p_holm, _verdict(p_holm, confounded)
+        compared = names[0], names[1] if one.others else CHANCE, scores.value[1], scores.value[reference]
+        rows.append((one.modality, one.baseline, metric, *gain.row(), people, *tested, *compared, *both))
+    return rows
+
+
+def _adjusted(increments: Sequence[Increment], tests: Tests) -> dict[tuple[str, tuple[str, ...]], float]:
+    """The comparisons with the rest are one family. The face's further ones are adjusted over all."""
+    adjusted: dict[tuple[str, tuple[str, ...]], float] = {}
+    for family in (increments, [one for one in increments if one.baseline == REST]):
+        keys = list(dict.fromkeys((one.modality, one.others) for one in family))
+        adjusted |= dict(zip(keys, holm(np.array([np.max(tests.get(key, np.nan)) for key in keys])), strict=True))
+    return adjusted
+
+
+def _verdict(p_holm: float, confounded: bool) -> str:
+    if confounded:
+        return "confounded"
+    return "not tested" if np.isnan(p_holm) else "adds" if p_holm <= ALPHA else "no evidence"
+
+
+def shapley_rows(arrays: PredictionArrays, primary: str, metric: str) -> list[tuple]:
+    """Each modality's gain, averaged over all orders of adding them, on the people who have every one."""
+    modalities = modalities_of(primary)
+    count = len(modalities)
+    subsets = [subset for size in range(count + 1) for subset in combinations(modalities, size)]
+    if count < 2 or not (names := systems_over(subsets[1:], arrays.systems, primary)):
+        return []
+    scores, people = against_chance(arrays, names, metric)
+    coefficients = [
+        [1 / comb(count - 1, len(s) - 1) if modality in s else -1 / comb(count - 1, len(s)) for s in subsets]
+        for modality in modalities
+    ]
+    values = scores.combined(improvement(metric) * np.array(coefficients) / count)
+    total = values.value.sum()
+    return [
+        (modality, metric, *values.row(at), values.value[at] / total if total > 0 else np.nan, people)
+        for at, modality in enumerate(modalities)
+    ]
+
+
+def shortcut_rows(arrays: PredictionArrays, primary: str, metric: str) -> list[tuple]:
+    """A shortcut is flagged where its whole interval beats chance, and its lead survives Holm's adjustment."""
+    rows, doubts = [], []
+    for system in (name for name in arrays.systems if name in SHORTCUTS):
+        scores, people = against_chance(arrays, [system, primary], metric)
+        lead = scores.combined(improvement(metric) * np.array([[-1, 1, 0]]))
+        clear = lead.low[0] > 0 and (metric == "rmse" or scores.low[1] > scores.value[0])
+        doubts.append(lead.share_up_to(0)[0] if clear else 1)
+        rows.append((system, SHORTCUTS[system], metric, *scores.row(1), *scores.value[[0, 2]], people))
+    return [(*row, bool(doubt <= ALPHA)) for row, doubt in zip(rows, holm(np.array(doubts)), strict=True)]
