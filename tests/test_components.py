@@ -36,7 +36,8 @@ def test_settings_are_strict_and_travel(sort, kind):
 def test_naming_a_component_imports_no_network_library():
     code = (
         "import sys, trimodal.api.run, trimodal.recipe.recipe as r\n"
-        "[one.find(kind) for one in (r.DECODERS, r.DEGRADATIONS, r.ENCODERS, r.HEADS, r.RULES) for kind in one.kinds()]\n"
+        "[one.find(kind) for one in (r.DECODERS, r.DEGRADATIONS, r.ENCODERS, r.HEADS, r.RULES)\n"
+        " for kind in one.kinds()]\n"
         "print(sorted({'torch', 'transformers', 'openvino', 'mne', 'sklearn', 'matplotlib'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"

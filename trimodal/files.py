@@ -3,7 +3,8 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -34,11 +35,34 @@ def write_atomically(path: Path, content: str | bytes, mode: int = 0o666) -> Non
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
+def refuse_to_overwrite(path: Path, what: str, is_ours: Callable[[Path], bool] | None = None) -> None:
+    """Refuse a path that holds anything, unless `is_ours` knows it for an earlier `what`, which may be replaced."""
+    if not path.exists():
+        return
+    if path.is_dir() and not any(path.iterdir()):
+        return
+    if path.is_file() and path.stat().st_size == 0:
+        return
+    if not (is_ours and is_ours(path)):
+        raise UserError(f"{path}: it exists already and is not {what}, so it would be lost. Choose another name.")
+
+
+def begins_with(opening: bytes) -> Callable[[Path], bool]:
+    """For `refuse_to_overwrite`: a test of a file's first bytes, after any byte-order mark."""
+
+    def test(path: Path) -> bool:
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return file.read(len(opening) + len(BOM_UTF8)).removeprefix(BOM_UTF8).startswith(opening)
+
+    return test
+
+
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
     """Yield a scratch folder that becomes `path` on success. `path` must be absent or empty."""
-    if path.exists() and (path.is_file() or any(path.iterdir())):
-        raise UserError(f"{path}: it exists already. Name a new or empty folder.")
+    refuse_to_overwrite(path, "a new or empty folder")
     with replacing(path.resolve()) as scratch:
         scratch.mkdir()
         yield scratch

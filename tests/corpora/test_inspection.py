@@ -7,7 +7,7 @@ import pytest
 import trimodal
 from tests.support.clips import write_video
 from tests.support.replicas.common import lines, npy, write
-from trimodal.corpora.duplicates import duplicate_recordings
+from trimodal.corpora.identity import duplicate_recordings
 from trimodal.corpora.inspection import inspect_corpus
 from trimodal.corpora.synthetic_signals import speech_wav
 

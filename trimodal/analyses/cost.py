@@ -11,7 +11,7 @@ from trimodal.analyses.attribution import small_network
 from trimodal.analyses.base import find_system
 from trimodal.analyses.optimistic import searched_counts
 from trimodal.analyses.settings import AnalysisSettings
-from trimodal.corpora.duplicates import opens_quickly
+from trimodal.corpora.identity import opens_quickly
 from trimodal.cross_validation.folds import FoldRows
 from trimodal.cross_validation.systems import System, lineage
 from trimodal.errors import UnusableError

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from trimodal.corpora.corpus import Corpus
-from trimodal.corpora.duplicates import duplicate_recordings
+from trimodal.corpora.identity import duplicate_recordings
 from trimodal.learning.target import Target
 from trimodal.pipeline.splitting import matched, people_by_class, target_if_any
 from trimodal.splits.read import read_split

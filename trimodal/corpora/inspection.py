@@ -11,7 +11,7 @@ import numpy as np
 from loky import cpu_count
 
 from trimodal.corpora.corpus import Corpus, Problem
-from trimodal.corpora.duplicates import duplicate_recordings, opens_quickly
+from trimodal.corpora.identity import duplicate_recordings, opens_quickly
 from trimodal.corpora.labels import resolve_target
 from trimodal.errors import UnusableError, UserError
 from trimodal.learning.target import Target, TargetSettings

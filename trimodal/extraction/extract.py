@@ -4,20 +4,18 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 from pydantic import Field
 
 from trimodal.cache.disk import digest
 from trimodal.components import Settings
 from trimodal.corpora.corpus import Corpus, Problem
+from trimodal.corpora.identity import copies_among, is_personal
 from trimodal.extraction.fill import Filled, fill
 from trimodal.extraction.plan import FeatureSet
 from trimodal.learning.blocks import Block, Part
 from trimodal.media.base import Degradation
 from trimodal.parallel import Pool
-from trimodal.records import Missing, Source
-
-_PERSONAL_FROM_VALUES = 8
+from trimodal.records import Missing
 
 
 class ExtractionSettings(Settings):
@@ -87,16 +85,9 @@ def extract_blocks(
     theirs = defaultdict(set)
     for feature_set in feature_sets:
         for position, source in feature_set.sources.items():
-            if _is_personal(source) and (found := filled.recordings.get((feature_set.name, position))):
+            if is_personal(source) and (found := filled.recordings.get((feature_set.name, position))):
                 theirs[corpus.items[position].participant].add(found)
     return Extraction(blocks, problems, digest(sorted(recordings)), key, dict(theirs), filled.computed)
-
-
-def _is_personal(source: Source) -> bool:
-    """Whether two people cannot have it by chance, as they can a sentence or a few numbers."""
-    if isinstance(source.inline, np.ndarray):
-        return len(np.unique(source.inline)) >= _PERSONAL_FROM_VALUES
-    return source.kind != "text"
 
 
 def _usable(corpus: Corpus, feature_set: FeatureSet, filled: Filled, floor: float) -> dict[int, Part | Missing]:
@@ -105,17 +96,17 @@ def _usable(corpus: Corpus, feature_set: FeatureSet, filled: Filled, floor: floa
     parts = {position: part for position, part in results.items() if isinstance(part, Part)}
     widths = Counter(len(part.pooled) for part in parts.values() if part.names is None)
     usual = max(sorted(widths), key=widths.__getitem__, default=0)
-    owners = defaultdict(set)
+    by_content = defaultdict(list)
     for position in parts:
-        if feature_set.sources[position].path and _is_personal(feature_set.sources[position]):
-            owners[filled.recordings[feature_set.name, position]].add(corpus.items[position].participant)
+        filed = corpus.items[position], feature_set.sources[position]
+        by_content[filled.contents[feature_set.name, position]].append(filed)
+    shared = {item: content for content, group in by_content.items() for item, _ in copies_among(group)}
     for position, part in parts.items():
-        recording = filled.recordings[feature_set.name, position]
+        item = corpus.items[position]
         if part.names is None and len(part.pooled) != usual:
             results[position] = Missing(f"it has {len(part.pooled)} dims where most have {usual}; save segments x dims")
         elif part.quality < floor:
             results[position] = Missing(f"its quality, {part.quality:.2f}, is below the floor of {floor:g}")
         else:
-            shared = recording if len(owners.get(recording, ())) > 1 else None
-            results[position] = replace(part, task=corpus.items[position].task, item=position, shared=shared)
+            results[position] = replace(part, task=item.task, item=position, shared=shared.get(item))
     return results

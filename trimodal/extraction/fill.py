@@ -8,6 +8,7 @@ from functools import partial
 from trimodal.cache.disk import DiskCache, digest
 from trimodal.cache.models import fetch
 from trimodal.corpora.corpus import Corpus
+from trimodal.corpora.identity import recording_digest
 from trimodal.errors import UnusableError
 from trimodal.extraction.plan import FeatureSet
 from trimodal.extraction.worker import Task, TransientFailure, as_part, checked, failure, run_tasks
@@ -29,6 +30,8 @@ class Filled:
     """Keyed by channel name and the item's position."""
 
     results: dict[tuple[str, int], Part | Missing] = field(default_factory=dict)
+    contents: dict[tuple[str, int], str] = field(default_factory=dict)
+    """A hash of the content."""
     recordings: dict[tuple[str, int], str] = field(default_factory=dict)
     """A hash of the content, and of the spans taken from it."""
     keys: dict[tuple[str, int], str] = field(default_factory=dict)
@@ -62,7 +65,8 @@ def fill(
             except (OSError, UnusableError) as error:
                 filled.results[at] = failure(error)
                 continue
-            recording = filled.recordings[at] = digest([content, source.spans, source.options])
+            recording = filled.recordings[at] = recording_digest(source, content)
+            filled.contents[at] = content
             if source.kind == "features" and source.member is None:
                 filled.results[at], filled.keys[at] = _read_directly(source), recording
                 continue

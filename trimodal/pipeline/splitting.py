@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from trimodal.corpora.corpus import Corpus
+from trimodal.corpora.identity import check_split_ids
 from trimodal.corpora.labels import resolve_target
 from trimodal.errors import UserError
 from trimodal.learning.target import Target, TargetSettings
@@ -30,7 +31,7 @@ def matched(split: Split | str | Path, corpus: Corpus) -> Split:
     split = split if isinstance(split, Split) else read_split(split)
     if split.keyed_by == "checksum":
         return resolve_keys(split, corpus)
-    split.check_ids(corpus.participants)
+    check_split_ids(split, corpus.participants)
     return split
 
 

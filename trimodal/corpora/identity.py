@@ -1,0 +1,115 @@
+"""Whether two ids are one person's, and whether two sources are one recording."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from trimodal.cache.disk import digest
+from trimodal.corpora.corpus import Corpus, Item
+from trimodal.corpora.spans import OPEN_END, within
+from trimodal.errors import UnusableError, UserError
+from trimodal.media.archives import is_quick
+from trimodal.media.sources import content_digest, open_source
+from trimodal.records import Source, Spans
+from trimodal.splits.split import Split, some
+
+Filed = tuple[Item, Source]
+_PREFIX_BYTES = 2**12
+_SHORT_TRANSCRIPT_BYTES = 2**9
+_PERSONAL_FROM_VALUES = 8
+
+
+def id_key(participant: str) -> str:
+    """Equal for ids that differ only as typing and spreadsheets make them: in case, leading zeros or a final `.0`."""
+    return unicodedata.normalize("NFC", participant).strip().casefold().removesuffix(".0").lstrip("0")
+
+
+def check_split_ids(split: Split, participants: Iterable[str]) -> None:
+    """Refuse ids that fit nobody in the split, or that differ from the split's in spelling alone."""
+    listed, present = set(split.participants), set(participants)
+    unlisted = {id_key(person): person for person in sorted(present - listed)}
+    for person in sorted(listed - present):
+        if (twin := unlisted.get(id_key(person))) is not None:
+            lost = person.lstrip("0") == twin.lstrip("0")
+            cause = " The leading zeros were lost, as happens in spreadsheets: save the ids as text." if lost else ""
+            raise UserError(
+                f"Split '{split.name}' lists participant '{person}', but the data have '{twin}'.{cause} "
+                "Write the ids alike in both."
+            )
+    if listed.isdisjoint(present):
+        raise UserError(
+            f"Split '{split.name}' lists nobody who is in the data: its ids are like {some(listed, 3)}, and the "
+            f"data's like {some(present, 3)}. Use this corpus's split, or make one with `trimodal split make`."
+        )
+
+
+def recording_digest(source: Source, content: str) -> str:
+    """A hash of a source's content and of the part that is taken from it. Runs store these, so it must not change."""
+    return digest([content, source.spans, source.options])
+
+
+def is_personal(source: Source) -> bool:
+    """Whether two people cannot have it by chance, as they can a sentence or a few numbers."""
+    if isinstance(source.inline, np.ndarray):
+        return len(np.unique(source.inline)) >= _PERSONAL_FROM_VALUES
+    return source.kind != "text"
+
+
+def duplicate_recordings(corpus: Corpus) -> list[list[Filed]]:
+    """Groups of copies, whatever the files are called. Only files that begin alike are hashed in full."""
+    alike: dict[Any, dict[Any, Filed]] = defaultdict(dict)
+    for item in corpus.items:
+        for slot, source in item.sources.items():
+            if "." not in slot and source.path and is_personal(source) and opens_quickly(source):
+                with suppress(OSError, UnusableError), open_source(source) as stream:
+                    if prefix := stream.read(_PREFIX_BYTES):
+                        alike[hash(prefix), stream.seek(0, 2)][item, source.place] = item, source
+    by_content: dict[str, list[Filed]] = defaultdict(list)
+    for group in alike.values():
+        if len({item.participant for item, _ in group.values()}) > 1:
+            for item, source in group.values():
+                with suppress(OSError, UnusableError):
+                    by_content[content_digest(source)].append((item, source))
+    return [copies for group in by_content.values() if (copies := copies_among(group))]
+
+
+def copies_among(equal_content: Sequence[Filed]) -> list[Filed]:
+    """Those sources of one content that are also filed under another person."""
+    source = equal_content[0][1]
+    if len({item.participant for item, _ in equal_content}) < 2 or not (source.path and is_personal(source)):
+        return []
+    if source.kind == "transcript":  # people can say the same few lines
+        with open_source(source) as stream:
+            if len(stream.read(_PREFIX_BYTES)) <= _SHORT_TRANSCRIPT_BYTES:
+                return []
+    copied = {at for pair in _overlapping(equal_content) for at in pair}
+    return [equal_content[at] for at in sorted(copied)]
+
+
+def opens_quickly(source: Source) -> bool:
+    return source.path is None or source.member is None or is_quick(source.path)
+
+
+def _overlapping(filed: Sequence[Filed]) -> Iterator[tuple[int, int]]:
+    """Pairs of two people that cover mostly the same time. People may share a conversation, or one long file."""
+    spans = [source.spans or ((0.0, OPEN_END),) for _, source in filed]
+    by_start = sorted(range(len(filed)), key=lambda at: spans[at][0])
+    for position, first in enumerate(by_start):
+        for second in by_start[position + 1 :]:
+            if spans[second][0][0] >= spans[first][-1][1]:
+                break
+            (item, source), (other_item, other) = filed[first], filed[second]
+            if item.participant == other_item.participant:
+                continue
+            if source.options.get("speaker") != other.options.get("speaker"):
+                continue
+            if 2 * _seconds(within(spans[first], spans[second])) > min(map(_seconds, (spans[first], spans[second]))):
+                yield first, second
+
+
+def _seconds(spans: Spans) -> float:
+    return sum(end - start for start, end in spans)
