@@ -23,14 +23,14 @@ def write_video(path, images, rate=25, times=None, codec="rawvideo", rotation=0,
     """Lossless, unless a codec is named."""
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, rate)
-        stream.pix_fmt = "bgr24" if codec == "rawvideo" else "yuv420p"
+        stream.codec_context.pix_fmt = "bgr24" if codec == "rawvideo" else "yuv420p"
         if times is not None:
             stream.codec_context.time_base = Fraction(1, 1000)
         if rotation:
             stream.set_display_rotation(rotation)
         for index, image in enumerate(images):
             if not index:
-                stream.height, stream.width = image.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = image.shape[:2]
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), "rgb24")
             if times is not None:
                 frame.pts, frame.time_base = round(1000 * times[index]), Fraction(1, 1000)

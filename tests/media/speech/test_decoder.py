@@ -19,6 +19,7 @@ GLIDE = (120, 190)
 def compressed(path, codec, rate=48_000, seconds=6, options=None):
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, rate, layout="mono")
+        container.metadata["title"] = stream.metadata["title"] = "interview"
         frame = av.AudioFrame.from_ndarray(voice(seconds, GLIDE, rate=rate)[None].astype(np.float32), "flt", "mono")
         frame.sample_rate, frame.pts = rate, 0
         container.mux([*stream.encode(frame), *stream.encode(None)])
@@ -59,6 +60,15 @@ def test_compressed_audio_keeps_its_clock_also_after_a_seek(tmp_path, name, code
 def test_a_file_is_read_by_its_content_whatever_its_extension(tmp_path):
     path = compressed(tmp_path / "a.m4a", "aac")
     np.testing.assert_array_equal(heard(path), heard(path.rename(tmp_path / "a.wav")))
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.m4a", "aac"), ("a.mkv", "flac"), ("a.wav", "pcm_s16le")])
+def test_tags_that_are_not_utf8_do_no_harm(tmp_path, name, codec):
+    path = compressed(tmp_path / name, codec, seconds=1)
+    expected, content = heard(path), path.read_bytes()
+    assert b"interview" in content
+    path.write_bytes(content.replace(b"interview", "访谈录音1".encode("gbk")))
+    np.testing.assert_array_equal(heard(path), expected)
 
 
 def test_a_video_gives_its_sound(shared):

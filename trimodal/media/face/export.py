@@ -59,7 +59,8 @@ def overlay_writer(path: Path) -> Iterator[Watcher]:
 
     with path.open("wb") as file, av.open(file, "w", "mp4") as container:
         stream: Any = container.add_stream("libx264", options={"preset": "veryfast"})
-        stream.codec_context.time_base = Fraction(1, _TICKS)
+        codec = stream.codec_context
+        codec.time_base = Fraction(1, _TICKS)
 
         def draw(frame: Frame, mesh: np.ndarray) -> None:
             image = np.array(frame.image)
@@ -70,8 +71,8 @@ def overlay_writer(path: Path) -> Iterator[Watcher]:
                 radius = int(np.ptp(mesh[:, 1]) // 200)
                 for x, y in mesh[:, :2].round().astype(int).tolist():
                     cv2.circle(image, (x, y), radius, _GREEN, cv2.FILLED)
-            if not stream.codec_context.is_open:
-                stream.width, stream.height = width + width % 2, height + height % 2
+            if not codec.is_open:
+                codec.width, codec.height = width + width % 2, height + height % 2
             picture = av.VideoFrame.from_ndarray(image, "rgb24")
             picture.pts, picture.time_base = round(frame.time * _TICKS), Fraction(1, _TICKS)
             container.mux(stream.encode(picture))

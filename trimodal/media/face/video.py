@@ -53,7 +53,7 @@ def _described(container: Any) -> _Video:
         raise UnusableError("it has no video track")
     if stream.codec_context is None:
         raise UnusableError("it is damaged, or its video is in a format that FFmpeg cannot decode")
-    _check_size(stream.width, stream.height)
+    _check_size(stream.codec_context.width, stream.codec_context.height)
     rate = float(stream.average_rate or stream.guessed_rate or 25)
     seconds = container.duration and container.duration / av.time_base
     if container.format.name == "avi" and stream.frames:  # FFmpeg fits the duration to what is left of a cut file
@@ -103,7 +103,8 @@ def read_frames(source: Source) -> Iterator[Frame]:
 
 
 def _pictures(video: _Video, begin: float) -> Iterator[tuple[int, float, Any]]:
-    video.stream.thread_type, video.stream.thread_count = "AUTO", granted_resources().threads
+    codec = video.stream.codec_context
+    codec.thread_type, codec.thread_count = "AUTO", granted_resources().threads
     name = video.container.format.name
     sought = begin > 2 and video.seconds is not None and name not in _ESTIMATED_DURATION
     if sought:
@@ -112,7 +113,7 @@ def _pictures(video: _Video, begin: float) -> Iterator[tuple[int, float, Any]]:
     for picture in _decoded(video):
         # AVI stamps packets in decoding order, and a bare stream does not stamp them at all.
         stamp = None if name == "avi" and number and picture.dts is None else picture.pts
-        stamp = picture.dts - video.stream.codec_context.reorder_depth if name == "avi" and picture.dts else stamp
+        stamp = picture.dts - codec.reorder_depth if name == "avi" and picture.dts else stamp
         time = None if stamp is None else float(stamp * video.stream.time_base) - video.origin
         if time is None or (number and time < before - 1):  # the clock of a joined file starts again
             time = before + 1 / video.rate

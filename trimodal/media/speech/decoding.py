@@ -105,18 +105,19 @@ def _ffmpeg(stream: IO[bytes], begin: float) -> Iterator[AudioStream]:
         if not container.streams.audio:
             raise UnusableError("it has no audio track")
         track = container.streams.audio[0]
-        if track.codec_context is None or not track.rate:
+        if track.codec_context is None or not track.codec_context.sample_rate:
             raise UnusableError("it is damaged, or its audio is in a format that FFmpeg cannot decode")
         seconds = float(track.duration * track.time_base) if track.duration and track.time_base else None
         if seconds is None and container.duration and len(container.streams) == 1:
             seconds = container.duration / av.time_base
-        yield AudioStream(track.rate, seconds, _gathered(_frames(container, track, begin, seconds), track.rate))
+        rate = track.codec_context.sample_rate
+        yield AudioStream(rate, seconds, _gathered(_frames(container, track, begin, seconds), rate))
 
 
 def _frames(container: Any, track: Any, begin: float, seconds: float | None) -> Blocks:
     import av
 
-    rate, origin = track.rate, (container.start_time or 0) / av.time_base
+    rate, origin = track.codec_context.sample_rate, (container.start_time or 0) / av.time_base
     packer = av.AudioResampler(format="flt")
     position = None
     try:
