@@ -1,7 +1,7 @@
 """The contract of a decoder."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -62,6 +62,12 @@ class Request:
 class Decoder(Component):
     """Decodes the sources of one modality into chunks. Its settings are the recipe's `[media.<modality>]` table."""
 
+    thread_safe: ClassVar[bool] = True
+    """Whether several sources may be examined at once, on threads of one process."""
+
+    def check_installed(self, sources: Iterable[Source]) -> None:
+        """Raise `UserError` if reading these sources takes an optional package that is not installed."""
+
     def pick(self, sources: Mapping[str, Source], slot: str) -> Source | None:
         """The source, among an item's, that fills a slot."""
         return sources.get(slot)
@@ -81,6 +87,10 @@ class Decoder(Component):
     @abstractmethod
     def probe(self, source: Source) -> float | None:
         """Seconds of recording, if known, from a quick look and without a model. Bad content raises `UnusableError`."""
+
+    def examine(self, source: Source) -> tuple[float | None, str]:
+        """What `probe` gives, and a remark on what had to be fixed in the recording; empty if nothing had."""
+        return self.probe(source), ""
 
 
 DECODERS = Registry[Decoder](

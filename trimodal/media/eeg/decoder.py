@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import PositiveFloat
@@ -29,6 +29,8 @@ _ONLY_A_WRONG_UNIT_BEYOND = (0.05, 3000.0)
 class EegDecoder(Decoder):
     """Reads whatever MNE reads, and MODMA's two formats. Each encoder filters and references for itself."""
 
+    thread_safe: ClassVar[bool] = False  # MNE's warning filters and log level belong to the whole process
+
     gain: PositiveFloat | Literal["auto", "unknown"] = "auto"
     """Multiplies the signal into microvolts, where files state a wrong unit or none. `auto` keeps to the file's unit
     unless no EEG could have that amplitude. `unknown` takes any amplitude."""
@@ -46,7 +48,6 @@ class EegDecoder(Decoder):
         return self.examine(source)[0]
 
     def examine(self, source: Source) -> tuple[float, str]:
-        """The seconds, and what had to be put right, if anything."""
         with open_recording(source, self.rename) as recording:
             scalp = self._scalp(recording, source.spans)
             deque(islice(scalp.chunks(), _PROBED_CHUNKS), maxlen=0)  # reading finds NaN

@@ -43,6 +43,10 @@ class TextDecoder(Decoder):
             )
         return found
 
+    def check_installed(self, sources: Iterable[Source]) -> None:
+        if self.transcriber and any(source.kind in SPOKEN for source in sources):
+            self.transcriber.check_installed()
+
     def pick(self, sources: Mapping[str, Source], slot: str) -> Source | None:
         if slot != "text" or (slot in sources and sources[slot].kind not in SPOKEN):
             return sources.get(slot)
