@@ -8,8 +8,8 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic_core import to_jsonable_python
 
-from trimodal.components import Settings
-from trimodal.corpora.settings import CorpusSettings
+from trimodal.components import C, Registry, Settings
+from trimodal.corpora.readers import READERS
 from trimodal.encoders import ENCODERS
 from trimodal.fusion import RULES
 from trimodal.heads import HEADS
@@ -27,17 +27,14 @@ kind, or gives `kind`. This page is written by `python docs/generate_settings.py
 
 
 def page() -> str:
+    readers = [reader for reader in _built_in(READERS).values() if reader.model_fields]
     groups: dict[str, dict[str, type[Settings]]] = {
-        "The recipe": {"Top level": RecipeSettings, "`[corpus]`": CorpusSettings}
+        "The recipe": {"Top level": RecipeSettings, **dict(_nested(RecipeSettings, ""))},
+        "Corpus readers": {f"`[corpus]` for {reader.title}": reader for reader in readers},
     }
-    groups["The recipe"] |= dict(_nested(RecipeSettings, ""))
     titles = {"Decoders": DECODERS, "Encoders": ENCODERS, "Heads": HEADS, "Fusion rules": RULES}
     for title, registry in titles.items():
-        own = {
-            kind: found
-            for kind in registry.kinds()
-            if (found := registry.find(kind)).__module__.startswith("trimodal.")
-        }
+        own = _built_in(registry)
         groups[title] = {f"`[{registry.sort}.{kind}]`": found for kind, found in own.items()}
         for kind, found in own.items():
             groups[title] |= {
@@ -49,13 +46,18 @@ def page() -> str:
         for heading, model in models.items():
             lines += _entry(heading.replace("media.text.transcriber", "transcriber"), model, documented)
     lines += [
-        "## Damages\n",
+        "## Degradations\n",
         "Each is a key of `[conditions.degraded]`, with a list of strengths.\n",
         "| kind | what it does |",
         "| --- | --- |",
     ]
     lines += [f"| `{kind}` | {_one_line(DEGRADATIONS.find(kind).__doc__)} |" for kind in DEGRADATIONS.kinds()]
     return "\n".join(lines) + "\n"
+
+
+def _built_in(registry: Registry[C]) -> dict[str, type[C]]:
+    found = {kind: registry.find(kind) for kind in registry.kinds()}
+    return {kind: component for kind, component in found.items() if component.__module__.startswith("trimodal.")}
 
 
 def _listed(model: type[Settings], groups: dict[str, dict[str, type[Settings]]]) -> bool:

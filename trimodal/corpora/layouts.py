@@ -1,62 +1,93 @@
-"""Recognising what a folder holds."""
+"""Loading a corpus: finding its manifest, or the reader that recognises its folder."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from trimodal.corpora import avec, bids, daic_woz, e_daic, hub, modma, vlogs
 from trimodal.corpora.corpus import Corpus
 from trimodal.corpora.manifest import find_manifest, read_manifest
 from trimodal.corpora.paths import Finder
-from trimodal.corpora.settings import CorpusSettings
+from trimodal.corpora.readers import READERS
+from trimodal.corpora.readers.base import Reader
 from trimodal.corpora.tree import Tree, is_archive
-from trimodal.errors import UserError
-
-_RELEASES = {
-    "MODMA": (modma.recognises, modma.read),
-    "DAIC-WOZ": (daic_woz.recognises, daic_woz.read),
-    "E-DAIC": (e_daic.recognises, e_daic.read),
-    "D-Vlog": (vlogs.recognises_dvlog, vlogs.read_dvlog),
-    "LMVD": (vlogs.recognises_lmvd, vlogs.read_lmvd),
-    "AVEC 2014": (avec.recognises, avec.read),
-}
-# Looked for only where there is no release, since a release's folder may hold a copy in one of these formats.
-_FORMATS = {"BIDS EEG": (bids.recognises, bids.read), "a Hugging Face dataset": (hub.recognises, hub.read)}
+from trimodal.errors import UserError, suggest
 
 
 def load(path: str | os.PathLike[str], **corpus_settings: Any) -> Corpus:
     """The corpus in a manifest, or in a folder as downloaded. The keywords are those of a recipe's `[corpus]` table."""
-    settings = CorpusSettings.parse(corpus_settings, "corpus")
+    readers = _readers(corpus_settings)
     given = os.path.expanduser(path)  # noqa: PTH111 (pathlib's raises for an unknown user)
     if not (os.path.isdir(given) or os.path.isfile(given)):  # noqa: PTH112, PTH113 (and these for a long name)
         raise UserError(f"'{given}' {Finder(Path.cwd()).why_not(given)}")
     root = Path(given).absolute()
     root = root.resolve() if root.name == ".." else root
     manifest = find_manifest(root) if root.is_dir() else None if is_archive(root) else root
-    corpus = read_manifest(manifest) if manifest else _read_download(Tree(root), settings)
+    corpus = read_manifest(manifest) if manifest else _read_download(Tree(root), readers)
     synthetic = ((manifest.parent if manifest else root) / "SYNTHETIC").is_file()
-    return replace(corpus, synthetic=synthetic, origin=root, options=settings.model_dump(exclude_defaults=True))
+    options: dict[str, Any] = {}
+    for reader in readers.values():
+        options |= reader.model_dump(mode="json", exclude_defaults=True)
+    return replace(corpus, synthetic=synthetic, origin=root, options=options)
 
 
-def _read_download(tree: Tree, settings: CorpusSettings) -> Corpus:
-    for layouts in (_RELEASES, _FORMATS):
-        found = {name: read for name, (recognises, read) in layouts.items() if recognises(tree)}
+def reopen(corpus: Corpus, scored: str, options: Mapping[str, Any]) -> Corpus:
+    """The same corpus, unless these `[corpus]` settings change one of its own reader's: then it is loaded again.
+
+    `scored` is the official partition that will be scored: `dev`, `test` or `none`.
+    """
+    wanted = {**corpus.options, "scored": scored, **options}
+    before, after = (_readers(settings).get(corpus.layout) for settings in (corpus.options, wanted))
+    if corpus.origin and before and after and before.identity() != after.identity():
+        return load(corpus.origin, **wanted)
+    return corpus
+
+
+def id_namespace(layout: str) -> str | None:
+    """Equal for releases that number their people alike. None if the layout can hold any corpus, or is unknown."""
+    if layout not in READERS.kinds():
+        return None
+    reader = READERS.find(layout)
+    return None if reader.holds_any_corpus else reader.same_ids_as or layout
+
+
+def _readers(settings: Mapping[str, Any]) -> dict[str, Reader]:
+    """Every reader, with those settings that it has. One recipe can so serve several layouts."""
+    classes = {layout: READERS.find(layout) for layout in READERS.kinds()}
+    known = {key for reader in classes.values() for key in reader.model_fields}
+    if unknown := [key for key in settings if key not in known]:
+        raise UserError(f"corpus: there is no setting '{unknown[0]}'. {suggest(unknown[0], known)}")
+    return {
+        layout: reader.parse({key: settings[key] for key in reader.model_fields if key in settings}, "corpus")
+        for layout, reader in classes.items()
+    }
+
+
+def _read_download(tree: Tree, readers: Mapping[str, Reader]) -> Corpus:
+    layout = _recognised(tree, readers)
+    corpus = readers[layout].read(tree)
+    people = {one.participant for one in corpus.items} | {one.participant for one in corpus.problems}
+    problems = [*tree.problems(people), *corpus.problems]
+    if not any(item.sources for item in corpus.items):
+        first = f" First problem: {problems[0].path}: {problems[0].reason}." if problems else ""
+        raise UserError(
+            f"{tree.root}: it looks like {readers[layout].title}, but holds no usable recording. Name the folder that "
+            f"holds both the recordings and the label files.{first}"
+        )
+    return replace(corpus, layout=layout, root=tree.root, problems=problems)
+
+
+def _recognised(tree: Tree, readers: Mapping[str, Reader]) -> str:
+    """The folder's layout. Releases come first, since a release may hold a copy of itself in a general format."""
+    for general in (False, True):
+        found = [name for name, one in readers.items() if one.holds_any_corpus == general and one.recognises(tree)]
         if len(found) > 1:
-            raise UserError(f"{tree.root}: it holds files of {' and '.join(found)}. Name the folder of one of them.")
-        for name, read in found.items():
-            corpus = read(tree, settings)
-            people = {one.participant for one in corpus.items} | {one.participant for one in corpus.problems}
-            problems = [*tree.problems(people), *corpus.problems]
-            if not any(item.sources for item in corpus.items):
-                first = f" First problem: {problems[0].path}: {problems[0].reason}." if problems else ""
-                raise UserError(
-                    f"{tree.root}: it looks like {name}, but holds no usable recording. Name the folder that holds "
-                    f"both the recordings and the label files.{first}"
-                )
-            return replace(corpus, problems=problems)
+            titles = " and ".join(readers[name].title for name in found)
+            raise UserError(f"{tree.root}: it holds files of {titles}. Name the folder of one of them.")
+        if found:
+            return found[0]
     table = tree.first(r"manifest\.(csv|tsv|xlsx)") or tree.first(r".*\.(csv|tsv|xlsx)")
     fix = f"If '{table.place}' is your manifest, name it." if table and not table.member else "Write a manifest.csv."
-    raise UserError(
-        f"{tree.root}: it holds no manifest.csv, and is none of {', '.join([*_RELEASES, *_FORMATS])}. {fix}"
-    )
+    titles = ", ".join(reader.title for reader in readers.values())
+    raise UserError(f"{tree.root}: it holds no manifest.csv, and is none of {titles}. {fix}")

@@ -4,10 +4,11 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Literal
 
 from trimodal.corpora.corpus import Corpus, Item, Problem
-from trimodal.corpora.phq import interview_corpus, read_labels
-from trimodal.corpora.settings import CorpusSettings
+from trimodal.corpora.readers.base import Reader
+from trimodal.corpora.readers.phq import interview_corpus, read_labels
 from trimodal.corpora.spans import OPEN_END, within
 from trimodal.corpora.tree import File, Tree
 from trimodal.errors import UnusableError
@@ -23,48 +24,58 @@ _CLNF = ("features", "features3D", "gaze", "pose", "AUs")
 # From Andrew Bailey's daic_woz_process: the seconds by which a transcript runs ahead of its audio.
 _OFFSETS = {"318": 34.319917, "321": 3.8379167, "341": 6.1892, "362": 16.8582}
 _INTERRUPTIONS = {"373": (352.0, 428.0), "444": (286.0, 387.0)}
+_ALL_TURNS = "The interviewer's turns reach the encoders too, and her prompts are known to reveal the label."
 
 
-def recognises(tree: Tree) -> bool:
-    own = re.compile(r"\d{3}_(TRANSCRIPT\.csv|COVAREP\.csv|CLNF_\w+\.\w+)|\w+_split_Depression_AVEC201\d\.csv")
-    return any(own.fullmatch(file.name) for file in tree.files)
+class DaicWoz(Reader):
+    """Interviews with Ellie: audio, transcripts, CLNF and COVAREP tables, and PHQ-8 scores."""
 
+    title = "DAIC-WOZ"
 
-def read(tree: Tree, settings: CorpusSettings) -> Corpus:
-    found: dict[str, dict[str, File]] = defaultdict(dict)
-    for match, file in tree.matching(_FILES):
-        found[match[1]].setdefault(match[2].lower(), file)
-    cut_short = {name[1]: file for file in tree.damaged if (name := re.fullmatch(_ARCHIVE, file.name))}
-    released = {kind for files in found.values() for kind in files}  # a copy may leave out a kind altogether
-    labels, items, problems = read_labels(tree, _LABELS), [], []
-    for person, files in sorted(found.items()):
-        home = cut_short.get(person) or next(iter(files.values()))
-        place = str(home.path if home.member or person in cut_short else home.path.parent)
-        lost = "was lost where the archive is truncated" if person in cut_short else "is missing"
-        windows = _undisturbed(person)
-        sources = _face(files, windows, settings.hog)
-        if not sources and released & {table.lower() for table in _CLNF}:
-            problems.append(Problem(person, place, f"every CLNF table {lost}", "face", "1"))
-        if "audio" in released and "audio" not in files:
-            problems.append(Problem(person, place, f"{person}_AUDIO.wav {lost}", "speech", "1"))
-        try:
-            if "transcript" not in files:
-                raise UnusableError(f"{person}_TRANSCRIPT.csv {lost}")
-            sources |= _spoken(person, files, windows, settings.turns == "all")
-        except (UnusableError, OSError) as error:
-            path = files["transcript"].place if "transcript" in files else place
-            problems.append(Problem(person, path, str(error), "text", "1"))
-            if settings.turns == "all":
-                sources |= _speech(files, windows, ())
-            elif _speech(files, None, ()):
-                reason = f"the participant's turns cannot be told from the interviewer's: {error}"
-                problems.append(Problem(person, path, reason, "speech", "1"))
-        problems += _remarks(person, sources, place)
-        items.append(Item(person, sources, "1", "interview", "en", labels.people.get(person, {}), place))
-    notes = ["DAIC-WOZ has no video: the face is its CLNF tables, so there is no pulse."]
-    if settings.turns == "all":
-        notes.append("The interviewer's turns reach the encoders too, and her prompts are known to reveal the label.")
-    return interview_corpus("daic-woz", tree, items, labels, problems, notes)
+    turns: Literal["participant", "all"] = "participant"
+    """Whose turns reach the speech and text encoders. The interviewer's prompts give the label away."""
+    hog: bool = False
+    """Add the HOG file to the face source, for a decoder of your own. No built-in encoder uses it."""
+
+    def recognises(self, tree: Tree) -> bool:
+        own = re.compile(r"\d{3}_(TRANSCRIPT\.csv|COVAREP\.csv|CLNF_\w+\.\w+)|\w+_split_Depression_AVEC201\d\.csv")
+        return any(own.fullmatch(file.name) for file in tree.files)
+
+    def read(self, tree: Tree) -> Corpus:
+        found: dict[str, dict[str, File]] = defaultdict(dict)
+        for match, file in tree.matching(_FILES):
+            found[match[1]].setdefault(match[2].lower(), file)
+        cut_short = {name[1]: file for file in tree.damaged if (name := re.fullmatch(_ARCHIVE, file.name))}
+        released = {kind for files in found.values() for kind in files}  # a copy may leave out a kind altogether
+        labels, items, problems = read_labels(tree, _LABELS), [], []
+        for person, files in sorted(found.items()):
+            home = cut_short.get(person) or next(iter(files.values()))
+            place = str(home.path if home.member or person in cut_short else home.path.parent)
+            lost = "was lost where the archive is truncated" if person in cut_short else "is missing"
+            windows = _undisturbed(person)
+            sources = _face(files, windows, self.hog)
+            if not sources and released & {table.lower() for table in _CLNF}:
+                problems.append(Problem(person, place, f"every CLNF table {lost}", "face", "1"))
+            if "audio" in released and "audio" not in files:
+                problems.append(Problem(person, place, f"{person}_AUDIO.wav {lost}", "speech", "1"))
+            try:
+                if "transcript" not in files:
+                    raise UnusableError(f"{person}_TRANSCRIPT.csv {lost}")
+                sources |= _spoken(person, files, windows, self.turns == "all")
+            except (UnusableError, OSError) as error:
+                path = files["transcript"].place if "transcript" in files else place
+                problems.append(Problem(person, path, str(error), "text", "1"))
+                if self.turns == "all":
+                    sources |= _speech(files, windows, ())
+                elif _speech(files, None, ()):
+                    reason = f"the participant's turns cannot be told from the interviewer's: {error}"
+                    problems.append(Problem(person, path, reason, "speech", "1"))
+            problems += _remarks(person, sources, place)
+            items.append(Item(person, sources, "1", "interview", "en", labels.people.get(person, {}), place))
+        notes = ["DAIC-WOZ has no video: the face is its CLNF tables, so there is no pulse."]
+        if self.turns == "all":
+            notes.append(_ALL_TURNS)
+        return interview_corpus("daic-woz", tree, items, labels, problems, notes)
 
 
 def _undisturbed(person: str) -> Spans | None:
@@ -106,7 +117,7 @@ def _speech(files: Mapping[str, File], own: Spans | None, others: Spans) -> dict
 
 
 def _remarks(person: str, sources: Mapping[str, Source], place: str) -> list[Problem]:
-    """What was put right, so that nothing is mended silently."""
+    """What was put right, so that nothing is fixed silently."""
     remarks = []
     if person in _OFFSETS and "text" in sources:
         remarks.append(f"the transcript runs early, and is shifted by {_OFFSETS[person]:.1f} s")

@@ -1,18 +1,42 @@
-"""What the readers of released corpora share: people's records, absent files, and official partitions."""
+"""The contract of a reader, and what readers have in common: people's records, absent files, official partitions."""
 
+from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 
+from trimodal.components import Component
 from trimodal.corpora.columns import column_values
-from trimodal.corpora.corpus import Item, Problem
-from trimodal.corpora.tree import File
+from trimodal.corpora.corpus import Corpus, Item, Problem
+from trimodal.corpora.tree import File, Tree
 from trimodal.errors import UserError, suggest
 from trimodal.splits.split import PARTITIONS, Split
 
 Record = dict[str, Any]
+
+
+class Reader(Component):
+    """Reads one layout of downloaded folder. Its fields are settings of the recipe's `[corpus]` table.
+
+    A field named `scored` is told which official partition a run scores: `dev`, `test` or `none`.
+    """
+
+    title: ClassVar[str]
+    """The layout's name in messages."""
+    holds_any_corpus: ClassVar[bool] = False
+    """Whether it is a file format, rather than one release. A release that holds a copy in such a format wins."""
+    same_ids_as: ClassVar[str | None] = None
+    """The layout of another release in which an id means the same person."""
+
+    @abstractmethod
+    def recognises(self, tree: Tree) -> bool:
+        """Whether the folder has this layout, going by the names of its files."""
+
+    @abstractmethod
+    def read(self, tree: Tree) -> Corpus:
+        """The items and what is known of them. `load` fills in the layout, the root and the options."""
 
 
 def records(table: pd.DataFrame, place: str, names: Mapping[str, str]) -> Iterator[tuple[str, Record]]:

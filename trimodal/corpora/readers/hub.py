@@ -17,8 +17,7 @@ from trimodal.cache.disk import DiskCache
 from trimodal.corpora.corpus import Corpus, Problem
 from trimodal.corpora.kinds import VIDEOS
 from trimodal.corpora.manifest import corpus_of_table
-from trimodal.corpora.released import partition_of, partitioned
-from trimodal.corpora.settings import CorpusSettings
+from trimodal.corpora.readers.base import Reader, partition_of, partitioned
 from trimodal.corpora.tree import File, Tree
 from trimodal.errors import UserError
 from trimodal.files import write_atomically
@@ -29,30 +28,35 @@ _SHARD = r"data-\d+-of-\d+\.arrow|.*\.parquet|metadata\.(?:csv|jsonl)"
 _SUFFIXES = {"speech": ".wav", "face": ".mp4", "video": ".mp4", "eeg": ".edf", "text": ".txt", "turns": ".csv"}
 
 
-def recognises(tree: Tree) -> bool:
-    return bool(_shards(tree))
+class HubDataset(Reader):
+    """A table with the manifest's columns, whose cells may hold the recordings themselves."""
 
+    title = "a Hugging Face dataset"
+    holds_any_corpus = True
 
-def read(tree: Tree, settings: CorpusSettings) -> Corpus:
-    rows, sides = [], []
-    written: dict[str, str] = {}
-    for file in _shards(tree):
-        side = partition_of([*file.folders[1:], file.name])
-        for row in _rows(file):
-            written |= {normalise_name(name): name for name in row}
-            row = _with_paths({normalise_name(name): value for name, value in row.items()}, file)
-            person = _cell("participant", row.get("participant"), "")
-            rows.append({name: _cell(name, value, person) for name, value in row.items()})
-            sides.append((person, side))
-    table = pd.DataFrame(rows, index=range(1, len(rows) + 1), dtype=str).fillna("")
-    table.attrs["written"] = written
-    corpus = replace(corpus_of_table(table, tree.root, tree.root.name), layout="datasets")
-    try:
-        return replace(corpus, split=partitioned(tree.root.name, sides, "the dataset's own splits"))
-    except UserError as error:
-        note = "The dataset's own splits put a person on two sides, so they are not used."
-        problem = Problem("", str(tree.root), f"{error} The dataset's own splits are not used.", excludes=False)
-        return replace(corpus, problems=[*corpus.problems, problem], notes=[*corpus.notes, note])
+    def recognises(self, tree: Tree) -> bool:
+        return bool(_shards(tree))
+
+    def read(self, tree: Tree) -> Corpus:
+        rows, sides = [], []
+        written: dict[str, str] = {}
+        for file in _shards(tree):
+            side = partition_of([*file.folders[1:], file.name])
+            for row in _rows(file):
+                written |= {normalise_name(name): name for name in row}
+                row = _with_paths({normalise_name(name): value for name, value in row.items()}, file)
+                person = _cell("participant", row.get("participant"), "")
+                rows.append({name: _cell(name, value, person) for name, value in row.items()})
+                sides.append((person, side))
+        table = pd.DataFrame(rows, index=range(1, len(rows) + 1), dtype=str).fillna("")
+        table.attrs["written"] = written
+        corpus = corpus_of_table(table, tree.root, tree.root.name)
+        try:
+            return replace(corpus, split=partitioned(tree.root.name, sides, "the dataset's own splits"))
+        except UserError as error:
+            note = "The dataset's own splits put a person on two sides, so they are not used."
+            problem = Problem("", str(tree.root), f"{error} The dataset's own splits are not used.", excludes=False)
+            return replace(corpus, problems=[*corpus.problems, problem], notes=[*corpus.notes, note])
 
 
 def _shards(tree: Tree) -> list[File]:

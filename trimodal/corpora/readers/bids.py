@@ -8,8 +8,7 @@ from io import BytesIO
 import pandas as pd
 
 from trimodal.corpora.corpus import Corpus, Item
-from trimodal.corpora.released import Record, records, unmatched
-from trimodal.corpora.settings import CorpusSettings
+from trimodal.corpora.readers.base import Reader, Record, records, unmatched
 from trimodal.corpora.tree import File, Tree
 from trimodal.errors import UserError, suggest
 from trimodal.records import Source
@@ -23,36 +22,46 @@ _LABELS = ("label", "group", "diagnosis", "type")
 Entities = dict[str, str]
 
 
-def recognises(tree: Tree) -> bool:
-    return bool(_recordings(tree))
+class Bids(Reader):
+    """The raw EEG recordings of a BIDS dataset, with `participants.tsv` for the labels."""
 
+    title = "BIDS EEG"
+    holds_any_corpus = True
 
-def read(tree: Tree, settings: CorpusSettings) -> Corpus:
-    chosen = _one_dataset([(file, _entities(file)) for file in _recordings(tree)], settings.task, tree)
-    home = _dataset(chosen[0][0])
-    listings = [file for _, file in tree.matching(r"participants\.tsv") if file.folders == home[: len(file.folders)]]
-    people = _people(max(listings, key=lambda file: len(file.folders))) if listings else {}
-    visits: dict[tuple[str, str], Record] = {}
-    channels: dict[str | None, list[tuple[File, Entities]]] = defaultdict(list)
-    for match, file in tree.matching(r"(sub-[^_]+)_sessions\.tsv"):
-        if _dataset(file) == home:
-            rows = records(file.table(["session_id"]), file.place, {**_NAMES, "session_id": "participant"})
-            visits |= {(match[1], session.removeprefix("ses-")): record for session, record in rows}
-    for _, file in tree.matching(r".*_channels\.tsv"):
-        if _dataset(file) == home:
-            entities = _entities(file)
-            channels[entities.get("subject")].append((file, entities))
-    items = []
-    for file, entities in chosen:
-        person, session = f"sub-{entities['subject']}", entities.get("session", "1")
-        known = {name: value for name, value in visits.get((person, session), {}).items() if value is not None}
-        source = _described(tree.eeg(file), entities, [*channels[entities["subject"]], *channels[None]])
-        columns = people.get(person, {}) | known
-        items.append(Item(person, {"eeg": source}, session, entities.get("task", ""), None, columns, file.place))
-    target = "label" if any("label" in item.columns for item in items) else "score"
-    labelled = any(target in item.columns for item in items)
-    problems = list(unmatched(items, people, target, str(tree.root))) if labelled else []
-    return Corpus(items, "bids", tree.root, problems=problems)
+    task: str | None = None
+    """Read only the recordings of this task."""
+
+    def recognises(self, tree: Tree) -> bool:
+        return bool(_recordings(tree))
+
+    def read(self, tree: Tree) -> Corpus:
+        chosen = _one_dataset([(file, _entities(file)) for file in _recordings(tree)], self.task, tree)
+        home = _dataset(chosen[0][0])
+        listings = [
+            file for _, file in tree.matching(r"participants\.tsv") if file.folders == home[: len(file.folders)]
+        ]
+        people = _people(max(listings, key=lambda file: len(file.folders))) if listings else {}
+        visits: dict[tuple[str, str], Record] = {}
+        channels: dict[str | None, list[tuple[File, Entities]]] = defaultdict(list)
+        for match, file in tree.matching(r"(sub-[^_]+)_sessions\.tsv"):
+            if _dataset(file) == home:
+                rows = records(file.table(["session_id"]), file.place, {**_NAMES, "session_id": "participant"})
+                visits |= {(match[1], session.removeprefix("ses-")): record for session, record in rows}
+        for _, file in tree.matching(r".*_channels\.tsv"):
+            if _dataset(file) == home:
+                entities = _entities(file)
+                channels[entities.get("subject")].append((file, entities))
+        items = []
+        for file, entities in chosen:
+            person, session = f"sub-{entities['subject']}", entities.get("session", "1")
+            known = {name: value for name, value in visits.get((person, session), {}).items() if value is not None}
+            source = _described(tree.eeg(file), entities, [*channels[entities["subject"]], *channels[None]])
+            columns = people.get(person, {}) | known
+            items.append(Item(person, {"eeg": source}, session, entities.get("task", ""), None, columns, file.place))
+        target = "label" if any("label" in item.columns for item in items) else "score"
+        labelled = any(target in item.columns for item in items)
+        problems = list(unmatched(items, people, target, str(tree.root))) if labelled else []
+        return Corpus(items, problems=problems)
 
 
 def _recordings(tree: Tree) -> list[File]:

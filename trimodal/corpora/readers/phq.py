@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from trimodal.corpora.columns import sex_in_words
 from trimodal.corpora.corpus import Corpus, Item, Problem
-from trimodal.corpora.released import Record, merged, partition_of, partitioned, records, unmatched
+from trimodal.corpora.readers.base import Record, merged, partition_of, partitioned, records, unmatched
 from trimodal.corpora.tree import File, Tree
 from trimodal.learning.target import TargetSettings
 from trimodal.splits.read import read_split
@@ -54,9 +54,9 @@ def read_labels(tree: Tree, patterns: Sequence[str]) -> Labels:
 
 
 def interview_corpus(
-    layout: str, tree: Tree, items: list[Item], labels: Labels, problems: list[Problem], notes: list[str]
+    shipped_split: str, tree: Tree, items: list[Item], labels: Labels, problems: list[Problem], notes: list[str]
 ) -> Corpus:
-    split, difference = _official_split(layout, labels.sides)
+    split, difference = _official_split(shipped_split, labels.sides)
     problems = [*problems, *labels.problems, *unmatched(items, labels.people, "score", str(tree.root))]
     if difference:
         problems.append(Problem("", str(tree.root), difference, excludes=False))
@@ -66,7 +66,7 @@ def interview_corpus(
     ):
         notes = [*notes, f"Labels come from PHQ-8 >= {CUTOFF}, which contradicts the released label for {changed}."]
     target = TargetSettings(column="score", cutoff=CUTOFF, instrument="PHQ-8", range=(0, 24))
-    return Corpus(items, layout, tree.root, target, split, problems, notes)
+    return Corpus(items, target=target, split=split, problems=problems, notes=notes)
 
 
 def _official_split(name: str, own: set[tuple[str, str | None]]) -> tuple[Split, str]:
