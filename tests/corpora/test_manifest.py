@@ -6,7 +6,7 @@ import pytest
 import trimodal
 from tests.support.replicas.common import workbook, write
 from trimodal.corpora.labels import resolve_target
-from trimodal.corpora.spans import OPEN_END
+from trimodal.corpora.recordings import OPEN_END
 from trimodal.errors import UserError
 
 TURNS = "start,end,speaker,text\n0,2,Doctor,how are you\n2,5,Patient,tired\n6,7,Doctor,why\n7,9,Patient,no sleep\n"

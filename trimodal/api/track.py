@@ -16,7 +16,7 @@ from os.path import commonpath
 from pathlib import Path
 
 from trimodal.cache.models import fetch
-from trimodal.corpora.kinds import VIDEOS
+from trimodal.corpora.recordings import VIDEOS
 from trimodal.errors import UnusableError, UserError
 from trimodal.files import replacing
 from trimodal.hardware import Resources, using_resources

@@ -10,7 +10,7 @@ import numpy as np
 
 from trimodal.cache.disk import digest
 from trimodal.corpora.corpus import Corpus, Item
-from trimodal.corpora.spans import OPEN_END, within
+from trimodal.corpora.recordings import OPEN_END, within
 from trimodal.errors import UnusableError, UserError
 from trimodal.media.archives import is_quick
 from trimodal.media.sources import content_digest, open_source

@@ -8,9 +8,9 @@ from typing import Any
 
 from trimodal.corpora.corpus import Corpus
 from trimodal.corpora.manifest import find_manifest, read_manifest
-from trimodal.corpora.paths import Finder
 from trimodal.corpora.readers import READERS
 from trimodal.corpora.readers.base import Reader
+from trimodal.corpora.recordings import Finder
 from trimodal.corpora.tree import Tree, is_archive
 from trimodal.errors import UserError, suggest
 

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from trimodal.corpora.corpus import Problem
-from trimodal.corpora.kinds import RECORDINGS, TABLES, source_of
+from trimodal.corpora.recordings import RECORDINGS, TABLES, source_of
 from trimodal.errors import UnusableError, UserError
 from trimodal.media.archives import is_quick, is_tar, members
 from trimodal.media.sources import open_source

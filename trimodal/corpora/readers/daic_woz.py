@@ -9,7 +9,7 @@ from typing import Literal
 from trimodal.corpora.corpus import Corpus, Item, Problem
 from trimodal.corpora.readers.base import Reader
 from trimodal.corpora.readers.phq import interview_corpus, read_labels
-from trimodal.corpora.spans import OPEN_END, within
+from trimodal.corpora.recordings import OPEN_END, within
 from trimodal.corpora.tree import File, Tree
 from trimodal.errors import UnusableError
 from trimodal.media.text.turns import read_turns, speaker_spans

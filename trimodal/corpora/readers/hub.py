@@ -15,9 +15,9 @@ import xxhash
 
 from trimodal.cache.disk import DiskCache
 from trimodal.corpora.corpus import Corpus, Problem
-from trimodal.corpora.kinds import VIDEOS
 from trimodal.corpora.manifest import corpus_of_table
 from trimodal.corpora.readers.base import Reader, partition_of, partitioned
+from trimodal.corpora.recordings import VIDEOS
 from trimodal.corpora.tree import File, Tree
 from trimodal.errors import UserError
 from trimodal.files import write_atomically

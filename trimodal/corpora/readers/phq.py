@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from trimodal.corpora.columns import sex_in_words
 from trimodal.corpora.corpus import Corpus, Item, Problem
+from trimodal.corpora.manifest import sex_in_words
 from trimodal.corpora.readers.base import Record, merged, partition_of, partitioned, records, unmatched
 from trimodal.corpora.tree import File, Tree
 from trimodal.learning.target import TargetSettings

@@ -1,13 +1,61 @@
-"""Finding the files that a manifest names, however the system that wrote it spells them."""
+"""Locating a recording: the file that a name means, its kind of source and companions, and spans of time in it."""
 
 import os
 import re
 import stat
 import unicodedata
+from bisect import bisect_right
 from difflib import get_close_matches
 from pathlib import Path
 
+from trimodal.records import Source, Spans
+
+VIDEOS = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".flv", ".mts", ".ogv", ".3gp"}
+TABLES = {".csv", ".tsv", ".xlsx"}
+TRANSCRIPTS = TABLES | {".json", ".srt", ".vtt"}
+RECORDINGS = VIDEOS | {".wav", ".flac", ".mp3", ".m4a", ".ogg", ".edf", ".bdf", ".vhdr", ".set", ".fif", ".npy"}
+OPEN_END = 1e7
+"""The end, in seconds, of a span that lasts as long as its recording."""
 _MOST_SUGGESTIONS = 50
+
+
+def source_of(modality: str, path: Path) -> Source:
+    """The source that a file makes for a modality, going by its name. Decoders check the content."""
+    suffix = path.suffix.lower()
+    if suffix == ".npy":
+        return Source("features", path)
+    if modality == "face":
+        return Source("openface" if suffix in TABLES or suffix == ".txt" else "video", path)
+    if modality == "speech":
+        return Source("video" if suffix in VIDEOS else "audio", path)
+    if modality == "text":
+        return Source("transcript" if suffix in TRANSCRIPTS else "text", path)
+    if suffix == ".mat":
+        return Source("modma128", path)
+    return Source("eeg", path, companions=tuple(Source("eeg", file) for file in _eeg_companions(path)))
+
+
+def _eeg_companions(header: Path) -> list[Path]:
+    """The files that hold the samples and markers of a header."""
+    suffix = header.suffix.lower()
+    if suffix in (".vhdr", ".ahdr"):
+        try:
+            with header.open("rb") as stream:
+                named = re.findall(rb"(?im)^\s*(?:Data|Marker)File\s*=\s*(.+?)\s*$", stream.read(2**16))
+        except OSError:  # the decoder gives the reason
+            named = []
+        beside = [header.parent / name.decode(errors="replace") for name in named]
+        beside += [header.with_suffix(other) for other in (".eeg", ".vmrk")]
+    elif suffix == ".set":
+        beside = [header.with_suffix(other) for other in (".fdt", ".FDT")]
+    elif suffix == ".fif":  # a long recording goes on in name-1.fif, or in BIDS in split-02
+        beside = [header.with_stem(f"{header.stem}-{part}") for part in range(1, 10)]
+        beside += [header.with_name(header.name.replace("split-01", f"split-{part:02}")) for part in range(2, 10)]
+    elif header.parent.suffix.lower() == ".mff":
+        beside = sorted(header.parent.glob("[!.]*"))
+    else:
+        return []
+    return [file for file in dict.fromkeys(beside) if file != header and file.is_file()]
 
 
 def _folded(name: str) -> str:
@@ -83,3 +131,17 @@ def _mode(path: Path) -> int:
         return path.stat().st_mode
     except (OSError, ValueError):
         return 0
+
+
+def within(spans: Spans, windows: Spans | None) -> Spans:
+    """The parts of `spans` that lie inside `windows`. None is all time."""
+    if windows is None:
+        return spans
+    ends = [high for _, high in windows]
+    pieces = []
+    for start, end in spans:
+        at = bisect_right(ends, start)
+        while at < len(windows) and windows[at][0] < end:
+            pieces.append((max(start, windows[at][0]), min(end, ends[at])))
+            at += 1
+    return tuple(pieces)
