@@ -16,12 +16,11 @@ from trimodal.corpora.labels import resolve_target
 from trimodal.errors import UnusableError, UserError
 from trimodal.learning.target import Target, TargetSettings
 from trimodal.media.base import DECODERS, Decoder
-from trimodal.media.eeg.decoder import EegDecoder
 from trimodal.records import Source
 from trimodal.splits.split import some
 from trimodal.terminal import progress
 
-_TELLING_P = 0.05
+_INFORMATIVE_P = 0.05
 
 Slot = tuple[int, str]
 """An item's position, and a modality."""
@@ -72,7 +71,7 @@ def inspect_corpus(
         usable[modality].add(int(corpus.rows[position]))
     found = _target(corpus, target, problems)
     if found is not None:
-        problems += _telling_absences(corpus, found, usable)
+        problems += _informative_missingness(corpus, found, usable)
     people = corpus.sessions["participant"].to_numpy()
     classes = {name: int((found.values == at).sum()) for at, name in enumerate(found.classes)} if found else {}
     return Inspection(
@@ -104,10 +103,8 @@ def _probed(
 
     def probe(at: Slot) -> float | str | None:
         try:
-            if isinstance(decoder := decoders[names[at]], EegDecoder):
-                length, remarks[at] = decoder.examine(sources[at])
-                return length
-            return decoder.probe(sources[at])
+            length, remarks[at] = decoders[names[at]].examine(sources[at])
+            return length
         except UnusableError as error:
             return str(error)
         except (UserError, ImportError):
@@ -115,8 +112,7 @@ def _probed(
         except Exception as error:  # as in a run, one recording never stops the rest
             return f"it cannot be read: {getattr(error, 'strerror', None) or repr(error)}"
 
-    # MNE's warning filters and log level belong to the whole process, so EEG is not read in threads.
-    results = {at: probe(at) for at in sources if names[at] == "eeg"}
+    results = {at: probe(at) for at in sources if not decoders[names[at]].thread_safe}
     with ThreadPoolExecutor(cpu_count()) as pool:
         rest = [at for at in sources if at not in results]
         results |= zip(rest, progress(pool.map(probe, rest), len(rest), "Checking"), strict=True)
@@ -151,7 +147,7 @@ def _target(corpus: Corpus, asked: TargetSettings | None, problems: list[Problem
         return None
 
 
-def _telling_absences(corpus: Corpus, target: Target, usable: Mapping[str, set[int]]) -> Iterator[Problem]:
+def _informative_missingness(corpus: Corpus, target: Target, usable: Mapping[str, set[int]]) -> Iterator[Problem]:
     """Modalities whose absence goes with the label. Each person counts once, by their means over sessions."""
     sessions = corpus.sessions.assign(value=target.values)
     for modality, rows in sorted(usable.items()):
@@ -159,9 +155,11 @@ def _telling_absences(corpus: Corpus, target: Target, usable: Mapping[str, set[i
         people = sessions[target.labelled].groupby("participant")[["present", "value"]].mean()
         if people["present"].nunique() < 2 or people["value"].nunique() < 2:
             continue
-        if (p_value := _permutation_p(people["present"].to_numpy(), people["value"].rank().to_numpy())) < _TELLING_P:
+        if (
+            p_value := _permutation_p(people["present"].to_numpy(), people["value"].rank().to_numpy())
+        ) < _INFORMATIVE_P:
             present, values = sessions["present"][target.labelled], sessions["value"][target.labelled]
-            what, form = ("share of positives", ".0%") if target.kind == "binary" else ("mean target", ".3g")
+            what, form = ("proportion of positives", ".0%") if target.kind == "binary" else ("mean target", ".3g")
             reason = (
                 f"the absence of {modality} predicts the label: the {what} is {values[~present].mean():{form}} in the "
                 f"{(~present).sum()} sessions without it and {values[present].mean():{form}} in the {present.sum()} "

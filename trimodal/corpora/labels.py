@@ -95,19 +95,21 @@ def _one_class(settings: TargetSettings, value: Any) -> UserError:
 
 def _check_scores(corpus: Corpus, column: pd.Series, numbers: np.ndarray, settings: TargetSettings) -> None:
     low, high = settings.range or (-np.inf, np.inf)
-    for row in np.flatnonzero(column.notna() & ~(np.isfinite(numbers) & (low <= numbers) & (numbers <= high))):
+    wrong = column.notna() & ~(np.isfinite(numbers) & (low <= numbers) & (numbers <= high))
+    if wrong.any():
+        row = int(wrong.argmax())
         cause = f"is outside the range {low:g} to {high:g}" if np.isfinite(numbers[row]) else "is not a number"
         raise UserError(
-            f"{_place(corpus, int(row))}: {settings.column} '{_name(column[row])}' {cause}. "
+            f"{_place(corpus, row)}: {settings.column} '{_name(column[row])}' {cause}. "
             "Correct it, or leave the cell empty if it is unknown."
         )
 
 
 def _by_cutoff(numbers: np.ndarray, settings: TargetSettings) -> tuple[np.ndarray, tuple[str, ...]]:
-    cuts = np.unique(np.array(settings.cutoff, dtype=float))
-    between = (f"{low:g} to below {high:g}" for low, high in pairwise(cuts))
-    values = np.where(np.isnan(numbers), np.nan, np.searchsorted(cuts, numbers, side="right"))
-    return values, (f"below {cuts[0]:g}", *between, f"{cuts[-1]:g} or more")
+    cutoffs = np.unique(np.array(settings.cutoff, dtype=float))
+    between = (f"{low:g} to below {high:g}" for low, high in pairwise(cutoffs))
+    values = np.where(np.isnan(numbers), np.nan, np.searchsorted(cutoffs, numbers, side="right"))
+    return values, (f"below {cutoffs[0]:g}", *between, f"{cutoffs[-1]:g} or more")
 
 
 def _name(value: Any) -> str:
@@ -132,14 +134,14 @@ def _by_name(corpus: Corpus, column: pd.Series, settings: TargetSettings) -> tup
         shown |= {class_key(value): _name(value) for value in settings.classes}
     order = _order(list(shown), settings)
     keys = column.map(class_key, na_action="ignore")
-    for row in np.flatnonzero(keys.notna() & ~keys.isin(order)):
+    if (unlisted := keys.notna() & ~keys.isin(order)).any():
+        row = int(unlisted.argmax())
         raise UserError(
-            f"{_place(corpus, int(row))}: {settings.column} '{column[row]}' is not among target.classes. "
+            f"{_place(corpus, row)}: {settings.column} '{column[row]}' is not among target.classes. "
             f"{suggest(keys[row], order)}"
         )
-    return keys.map({key: index for index, key in enumerate(order)}).to_numpy(dtype=float), tuple(
-        map(shown.__getitem__, order)
-    )
+    values = keys.map({key: index for index, key in enumerate(order)}).to_numpy(dtype=float)
+    return values, tuple(shown[key] for key in order)
 
 
 def _order(found: list[str], settings: TargetSettings) -> list[str]:

@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path, PurePath
@@ -13,15 +13,14 @@ from typing import Any
 import pandas as pd
 
 from trimodal.corpora.corpus import Corpus, Item, Problem
-from trimodal.corpora.recordings import OPEN_END, RECORDINGS, TABLES, Finder, source_of, within
+from trimodal.corpora.identity import id_key
+from trimodal.corpora.recordings import OPEN_END, RECORDINGS, TABLES, Finder, known_modalities, source_of, within
 from trimodal.errors import UnusableError, UserError, suggest
 from trimodal.media.text.turns import Turn, read_turns, speaker_spans
-from trimodal.records import MODALITIES, Source, Spans
+from trimodal.records import Source, Spans
 from trimodal.tables import TableError, is_blank, read_table, to_numbers
 
-LISTING = ("video", *MODALITIES, "transcript")
-"""The columns that give recordings or words."""
-_STRUCTURE = ("participant", "session", "task", "language", "start", "end", "turns", "speaker", *LISTING)
+_STRUCTURE = ("participant", "session", "task", "language", "start", "end", "turns", "speaker")
 _DESCRIPTION = ("label", "score", "age", "sex", "education", "site", "device")
 _NAMES_A_FILE = re.compile(r"[^\n]{1,200}\.(txt|csv|tsv|json|srt|vtt)", re.IGNORECASE)
 _ALWAYS_TEXT = {"site", "device"}
@@ -37,7 +36,7 @@ def find_manifest(folder: Path) -> Path | None:
 
 
 def read_manifest(path: Path) -> Corpus:
-    table = read_table(path, path.name, expect=(*_STRUCTURE, *_DESCRIPTION))
+    table = read_table(path, path.name, expect=(*_STRUCTURE, *_listing(known_modalities()), *_DESCRIPTION))
     return corpus_of_table(table, path.parent, path.name)
 
 
@@ -56,15 +55,16 @@ def corpus_of_table(table: pd.DataFrame, root: Path, place: str) -> Corpus:
     table = table[~bare]
     if table.empty:
         raise UserError(f"{place}: it has a header but no rows. Add a row for each recording.")
-    written = table.attrs.get("written", {})
+    written, modalities = table.attrs.get("written", {}), known_modalities()
+    structure = (*_STRUCTURE, *_listing(modalities))
     described = {
         name if name in _DESCRIPTION else written.get(name, name): column_values(table[name], place)
         for name in table.columns
-        if name not in _STRUCTURE
+        if name not in structure
     }
-    cells = {name: table[name].tolist() for name in _STRUCTURE if name in table}
+    cells = {name: table[name].tolist() for name in structure if name in table}
     times = {name: to_numbers(table[name], place).tolist() for name in ("start", "end") if name in table}
-    reader, items = _RowReader(root), []
+    reader, items = _RowReader(root, modalities), []
     named = {
         _composed(person)
         for person, session in zip(cells["participant"], cells.get("session", ()), strict=False)
@@ -75,11 +75,16 @@ def corpus_of_table(table: pd.DataFrame, root: Path, place: str) -> Corpus:
         item = _item(row, f"{place}, row {number}", {name: values[at] for name, values in described.items()}, named)
         items.append(reader.with_sources(item, row, {name: values[at] for name, values in times.items()}))
     items, repeats = _without_repeats(items)
-    oddities = list(_odd_columns(table, place))
+    oddities = list(_odd_columns(table, _listing(modalities), place))
     if not any(item.sources for item in items) and (faults := [*reader.problems, *oddities]):
         raise UserError(f"{faults[0].reason} No row of {place} has a usable recording.")
     problems = [*skipped, *reader.problems, *repeats, *oddities, *_similar_ids(items)]
     return Corpus(items, "manifest", root, problems=problems, notes=sorted(reader.notes))
+
+
+def _listing(modalities: Sequence[str]) -> tuple[str, ...]:
+    """The columns that give recordings or words."""
+    return "video", *modalities, "transcript"
 
 
 def _composed(text: str) -> str:
@@ -113,12 +118,13 @@ def _without_repeats(items: list[Item]) -> tuple[list[Item], list[Problem]]:
     return list(first.values()), problems
 
 
-def _odd_columns(table: pd.DataFrame, place: str) -> Iterator[Problem]:
+def _odd_columns(table: pd.DataFrame, listing: Sequence[str], place: str) -> Iterator[Problem]:
     """Columns that are not read, though they seem meant to be."""
-    unused = [name for name in (*_STRUCTURE, *_DESCRIPTION) if name not in table]
-    for name in table.columns.difference([*_STRUCTURE, *_DESCRIPTION]):
+    known = [*_STRUCTURE, *listing, *_DESCRIPTION]
+    unused = [name for name in known if name not in table]
+    for name in table.columns.difference(known):
         if any(PurePath(cell).suffix.lower() in RECORDINGS for cell in table[name].head(100)):
-            cause = f"names recordings, but is not read. {suggest(name, LISTING)}"
+            cause = f"names recordings, but is not read. {suggest(name, listing)}"
         elif close := get_close_matches(name, unused, n=1, cutoff=0.8):
             cause = f"has no meaning of its own. Did you mean '{close[0]}'?"
         else:
@@ -129,7 +135,7 @@ def _odd_columns(table: pd.DataFrame, place: str) -> Iterator[Problem]:
 def _similar_ids(items: list[Item]) -> Iterator[Problem]:
     alike: dict[str, dict[str, Item]] = defaultdict(dict)
     for item in items:
-        alike[item.participant.casefold().lstrip("0")].setdefault(item.participant, item)
+        alike[id_key(item.participant)].setdefault(item.participant, item)
     for first, *others in (spellings.values() for spellings in alike.values()):
         for item in others:
             reason = f"'{item.participant}' and '{first.participant}' count as two people. If they are one, use one id"
@@ -139,17 +145,18 @@ def _similar_ids(items: list[Item]) -> Iterator[Problem]:
 class _RowReader:
     """Gives items their sources, and collects what goes wrong on the way."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, modalities: Sequence[str]) -> None:
         self.problems: list[Problem] = []
         self.notes: set[str] = set()
         self._finder = Finder(root)
+        self._modalities = modalities
         self._turns: dict[tuple[Path, str], list[Turn]] = {}
 
     def with_sources(self, item: Item, row: Mapping[str, str], times: Mapping[str, float]) -> Item:
         listed = {name: cell for name, cell in row.items() if not is_blank(cell)}
         span = _span(times, item.place)
         words = listed.get("transcript", "")
-        columns = {modality: modality for modality in MODALITIES if modality in listed}
+        columns = {modality: modality for modality in self._modalities if modality in listed}
         if "video" in listed:
             columns = {"face": "video", "speech": "video"} | columns
         if _NAMES_A_FILE.fullmatch(words):
@@ -173,7 +180,7 @@ class _RowReader:
             sources |= self._own_turns(item, sources.pop("speech"), listed, "text" in columns or bool(words))
         if "text" in sources and sources["text"].kind == "transcript" and not sources["text"].options:
             self.notes.add("Some timed transcripts have no `speaker`, so their speakers are not separated.")
-        return Item(item.participant, sources, item.session, item.task, item.language, item.columns, item.place)
+        return replace(item, sources=sources)
 
     def _own_turns(self, item: Item, speech: Source, listed: Mapping[str, str], has_text: bool) -> dict[str, Source]:
         """The participant's part of a conversation. Without usable turns there is none: the rest is somebody else."""

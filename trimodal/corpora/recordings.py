@@ -8,6 +8,7 @@ from bisect import bisect_right
 from difflib import get_close_matches
 from pathlib import Path
 
+from trimodal.media.base import DECODERS
 from trimodal.records import Source, Spans
 
 VIDEOS = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".flv", ".mts", ".ogv", ".3gp"}
@@ -17,6 +18,11 @@ RECORDINGS = VIDEOS | {".wav", ".flac", ".mp3", ".m4a", ".ogg", ".edf", ".bdf", 
 OPEN_END = 1e7
 """The end, in seconds, of a span that lasts as long as its recording."""
 _MOST_SUGGESTIONS = 50
+
+
+def known_modalities() -> list[str]:
+    """A decoder, a plug-in's too, reads the modality that it is named after. `ready` reads features of any."""
+    return [name for name in DECODERS.kinds() if name != "ready"]
 
 
 def source_of(modality: str, path: Path) -> Source:
@@ -30,6 +36,8 @@ def source_of(modality: str, path: Path) -> Source:
         return Source("video" if suffix in VIDEOS else "audio", path)
     if modality == "text":
         return Source("transcript" if suffix in TRANSCRIPTS else "text", path)
+    if modality != "eeg":  # a plug-in's
+        return Source(modality, path)
     if suffix == ".mat":
         return Source("modma128", path)
     return Source("eeg", path, companions=tuple(Source("eeg", file) for file in _eeg_companions(path)))

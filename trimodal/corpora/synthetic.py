@@ -21,7 +21,7 @@ The EEG is noise. Below is the SHA-256 of each file as it was written.
 """
 _SUFFIXES = {"face": "csv", "speech": "wav", "text": "txt", "eeg": "edf"}
 _OWN_FILE = re.compile(r"^([0-9a-f]{64})  (manifest\.csv|(?:face|speech|text|eeg)/S\d+\.[a-z]{3})$", re.MULTILINE)
-# How strongly each channel's sign follows the score, against an error of standard deviation 1.
+# How strongly each modality's sign follows the score, against an error of standard deviation 1.
 _SIGNAL = {"face": 0.8, "speech": 0.75, "text": 0.75}
 _CUTOFF = 10
 _FEWEST, _MOST = 12, 2000
@@ -95,7 +95,7 @@ def _files(people: int, random: np.random.Generator) -> Iterator[tuple[str, byte
 
 
 def _signs(score: np.ndarray, random: np.random.Generator) -> dict[str, np.ndarray]:
-    """What each channel shows of the score. The errors are exactly uncorrelated, so every seed plants as much."""
+    """What each modality shows of the score. The errors are exactly uncorrelated, so every seed plants as much."""
     drawn = np.column_stack([np.ones(len(score)), score, random.normal(size=(len(score), len(_SIGNAL)))])
     errors = np.linalg.qr(drawn)[0][:, 2:].T * len(score) ** 0.5
     severity = (score - score.mean()) / score.std()

@@ -99,9 +99,9 @@ class Tree:
             )
             yield Problem(next((word for word in words if word in people), ""), str(path), f"it is {cause}")
         for archive in self.damaged:
-            owner = re.match(r"(\d+)_P", archive.name)
+            prefix = archive.name.partition("_")[0]
             reason = "the archive is truncated or damaged, so only the files before the fault are read"
-            yield Problem(owner[1] if owner else "", archive.place, reason, excludes=False)
+            yield Problem(prefix if prefix in people else "", archive.place, reason, excludes=False)
 
 
 def is_archive(path: Path) -> bool:

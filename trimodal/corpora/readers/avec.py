@@ -31,23 +31,23 @@ class Avec(Reader):
         scores = {key: lone_number(file, key[0], range(64), problems) for key, file in sorted(labels.items())}
         videos: dict[tuple[str, str, str, str], File] = {}
         for match, file in tree.matching(_VIDEO):
-            side = partition_of(file.folders[1:]) or ""
-            videos.setdefault((match[1], match[2], (match[3] or "").lower(), side), file)
-        sides = defaultdict(set)
-        for person, _, _, side in videos:
-            sides[person].add(side)
+            partition = partition_of(file.folders[1:]) or ""
+            videos.setdefault((match[1], match[2], (match[3] or "").lower(), partition), file)
+        partitions = defaultdict(set)
+        for person, _, _, partition in videos:
+            partitions[person].add(partition)
         homes = {
-            person: next((side for side in _PRECEDENCE.get(self.scored, ()) if side in own), None)
-            for person, own in sides.items()
+            person: next((partition for partition in _PRECEDENCE.get(self.scored, ()) if partition in own), None)
+            for person, own in partitions.items()
         }
         items = []
-        for (person, session, task, side), file in sorted(videos.items()):
+        for (person, session, task, partition), file in sorted(videos.items()):
             home = homes[person]
-            if home and side != home and (self.scored, home) != ("test", "dev"):  # then train and dev both train
-                reason = f"this person recurs in the official partitions {' and '.join(sorted(sides[person]))}"
+            if home and partition != home and (self.scored, home) != ("test", "dev"):  # then train and dev both train
+                reason = f"this person recurs in the official partitions {' and '.join(sorted(partitions[person]))}"
                 problems.append(Problem(person, file.place, f"{reason}, and is kept in {home} only", "", session))
                 continue
-            columns = {"score": scores.get((person, session)), "partition": side or None}
+            columns = {"score": scores.get((person, session)), "partition": partition or None}
             sources = {"face": file.source("video"), "speech": file.source("video")}
             items.append(Item(person, sources, session, task, "de", columns, file.place))
         problems += unmatched(items, [person for person, _ in labels], "score", str(tree.root))
@@ -56,9 +56,9 @@ class Avec(Reader):
             problems.append(Problem("", unordered.place, reason, excludes=False))
         notes = ["The target is the BDI-II score. From 14 on it counts as depression: --set target.cutoff=14"]
         split = partitioned("avec-2014", homes.items(), "the partition folders")
-        if split and (recurring := sum(len(own) > 1 for own in sides.values())):
+        if split and (recurring := sum(len(own) > 1 for own in partitions.values())):
             notes.append(
-                f"People who recur across the official partitions ({recurring}) are kept on one side only, "
+                f"People who recur across the official partitions ({recurring}) are kept in one partition only, "
                 "so scores are not comparable with those on the official split."
             )
         target = TargetSettings(column="score", instrument="BDI-II", range=(0, 63))

@@ -98,14 +98,14 @@ def unmatched(items: Sequence[Item], listed: Iterable[str], target: str, place: 
 def partition_of(words: Iterable[str]) -> str | None:
     """The partition that the last fitting word names: `Training`, `valid`, `Development.zip` and so on."""
     starts = {"train": "train", "dev": "dev", "val": "dev", "test": "test"}
-    fitting = [side for word in words for start, side in starts.items() if word.lower().startswith(start)]
+    fitting = [name for word in words for start, name in starts.items() if word.lower().startswith(start)]
     return fitting[-1] if fitting else None
 
 
-def partitioned(name: str, sides: Iterable[tuple[str, str | None]], source: str) -> Split | None:
+def partitioned(name: str, assigned: Iterable[tuple[str, str | None]], source: str) -> Split | None:
     """The split of (person, partition) pairs, if they give somebody to train on and somebody to score."""
-    pairs = set(sides)
-    partitions = {side: tuple(sorted(person for person, own in pairs if own == side)) for side in PARTITIONS}
-    if not partitions["train"] or not (partitions["dev"] or partitions["test"]):
+    pairs = set(assigned)
+    members = {one: tuple(sorted(person for person, own in pairs if own == one)) for one in PARTITIONS}
+    if not members["train"] or not (members["dev"] or members["test"]):
         return None
-    return Split(name, partitions={side: people for side, people in partitions.items() if people}, source=source)
+    return Split(name, partitions={one: people for one, people in members.items() if people}, source=source)

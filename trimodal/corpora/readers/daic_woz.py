@@ -19,7 +19,7 @@ _FILES = (
     r"(\d{3})_(?:CLNF_)?(AUDIO|TRANSCRIPT|COVAREP|FORMANT|features|features3D|gaze|pose|AUs|hog)\.(?:wav|csv|txt|bin)"
 )
 _ARCHIVE = r"(\d{3})_P.*\.zip"
-_LABELS = [*(rf"{side}_split_Depression_AVEC201\d\.csv" for side in ("train", "dev", "test")), r"full_test_split\.csv"]
+_LABELS = [*(rf"{name}_split_Depression_AVEC201\d\.csv" for name in ("train", "dev", "test")), r"full_test_split\.csv"]
 _CLNF = ("features", "features3D", "gaze", "pose", "AUs")
 # From Andrew Bailey's daic_woz_process: the seconds by which a transcript runs ahead of its audio.
 _OFFSETS = {"318": 34.319917, "321": 3.8379167, "341": 6.1892, "362": 16.8582}
@@ -86,7 +86,7 @@ def _undisturbed(person: str) -> Spans | None:
 
 
 def _face(files: Mapping[str, File], windows: Spans | None, hog: bool) -> dict[str, Source]:
-    wanted = [table for table in (*_CLNF, *["hog"] * hog) if table.lower() in files]
+    wanted = [table for table in ((*_CLNF, "hog") if hog else _CLNF) if table.lower() in files]
     tables = [files[table.lower()].source("clnf", options={"table": table}) for table in wanted]
     return {"face": replace(tables[0], spans=windows, companions=tuple(tables[1:]))} if tables else {}
 

@@ -18,7 +18,7 @@ _SLOTS = {
 }
 _ARCHIVE = r"(\d{3})_P.*\.(?:tar\.gz|tgz)"
 _LABELS = [
-    *(rf"{side}_split\.csv" for side in ("train", "dev", "test")),
+    *(rf"{partition}_split\.csv" for partition in ("train", "dev", "test")),
     *(r"metadata_mapped\.csv", r"detailed_la(?:bles|bels)\.csv", r"Detailed_PHQ8_Labels\.csv"),
 ]
 _FIRST_AUTONOMOUS = 600

@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from io import BytesIO
 from pathlib import PurePath
@@ -17,11 +17,10 @@ from trimodal.cache.disk import DiskCache
 from trimodal.corpora.corpus import Corpus, Problem
 from trimodal.corpora.manifest import corpus_of_table
 from trimodal.corpora.readers.base import Reader, partition_of, partitioned
-from trimodal.corpora.recordings import VIDEOS
+from trimodal.corpora.recordings import VIDEOS, known_modalities
 from trimodal.corpora.tree import File, Tree
 from trimodal.errors import UserError
 from trimodal.files import write_atomically
-from trimodal.records import MODALITIES
 from trimodal.tables import normalise_name, read_text
 
 _SHARD = r"data-\d+-of-\d+\.arrow|.*\.parquet|metadata\.(?:csv|jsonl)"
@@ -38,23 +37,24 @@ class HubDataset(Reader):
         return bool(_shards(tree))
 
     def read(self, tree: Tree) -> Corpus:
-        rows, sides = [], []
+        rows, assigned = [], []
         written: dict[str, str] = {}
+        modalities = known_modalities()
         for file in _shards(tree):
-            side = partition_of([*file.folders[1:], file.name])
+            partition = partition_of([*file.folders[1:], file.name])
             for row in _rows(file):
                 written |= {normalise_name(name): name for name in row}
                 row = _with_paths({normalise_name(name): value for name, value in row.items()}, file)
-                person = _cell("participant", row.get("participant"), "")
-                rows.append({name: _cell(name, value, person) for name, value in row.items()})
-                sides.append((person, side))
+                person = _cell("participant", row.get("participant"), "", modalities)
+                rows.append({name: _cell(name, value, person, modalities) for name, value in row.items()})
+                assigned.append((person, partition))
         table = pd.DataFrame(rows, index=range(1, len(rows) + 1), dtype=str).fillna("")
         table.attrs["written"] = written
         corpus = corpus_of_table(table, tree.root, tree.root.name)
         try:
-            return replace(corpus, split=partitioned(tree.root.name, sides, "the dataset's own splits"))
+            return replace(corpus, split=partitioned(tree.root.name, assigned, "the dataset's own splits"))
         except UserError as error:
-            note = "The dataset's own splits put a person on two sides, so they are not used."
+            note = "The dataset's own splits put a person in two partitions, so they are not used."
             problem = Problem("", str(tree.root), f"{error} The dataset's own splits are not used.", excludes=False)
             return replace(corpus, problems=[*corpus.problems, problem], notes=[*corpus.notes, note])
 
@@ -104,29 +104,25 @@ def _with_paths(row: dict[str, Any], file: File) -> dict[str, Any]:
     for name in [name for name in row if name.endswith("file_name")]:
         if written := row.pop(name):
             path = file.path.parent / str(written)
-            row[
-                name.removesuffix("file_name").rstrip("_") or ("video" if path.suffix.lower() in VIDEOS else "speech")
-            ] = path
+            default = "video" if path.suffix.lower() in VIDEOS else "speech"
+            row[name.removesuffix("file_name").rstrip("_") or default] = path
     return row
 
 
-def _cell(column: str, value: Any, person: str) -> str:
+def _cell(column: str, value: Any, person: str, modalities: Collection[str]) -> str:
     """A value as a manifest would hold it. What the table itself holds becomes a file in the cache."""
-    if isinstance(value, list) and column in MODALITIES:
+    if isinstance(value, list) and column in modalities:
         saved = BytesIO()
         try:
             np.save(saved, np.array(value, dtype=np.float32))
         except (TypeError, ValueError):
             raise UserError(f"The {column} features of '{person}' are not numbers, segments x dims.") from None
         return _stored(saved.getvalue(), ".npy", person) if value else ""
-    if isinstance(value, dict | bytes) and column in _SUFFIXES:
+    if isinstance(value, dict | bytes) and (column in modalities or column in _SUFFIXES):
         content, name = (value, "") if isinstance(value, bytes) else (value.get("bytes"), value.get("path") or "")
-        suffix = PurePath(name).suffix
-        return (
-            _stored(content, suffix if re.fullmatch(r"\.\w+", suffix) else _SUFFIXES[column], person)
-            if content
-            else name
-        )
+        if not re.fullmatch(r"\.\w+", suffix := PurePath(name).suffix):
+            suffix = _SUFFIXES.get(column, "")
+        return _stored(content, suffix, person) if content else name
     if isinstance(value, dict):
         return str(value.get("path") or "")
     if value is None or isinstance(value, list | bytes) or pd.isna(value):
@@ -135,7 +131,7 @@ def _cell(column: str, value: Any, person: str) -> str:
 
 
 def _stored(content: bytes, suffix: str, person: str) -> str:
-    """On the recording's own shelf, so that forgetting the person removes it."""
+    """In the recording's own cache folder, so that forgetting the person removes it."""
     cache = DiskCache.of(xxhash.xxh3_128_hexdigest(content))
     cache.claim(unicodedata.normalize("NFC", person))
     if not (path := cache.folder / f"recording{suffix}").is_file():

@@ -25,7 +25,7 @@ _SEX_CODES = {"0": "female", "1": "male"}
 @dataclass(frozen=True)
 class Labels:
     people: dict[str, Record]
-    sides: set[tuple[str, str | None]]
+    assigned: set[tuple[str, str | None]]
     """Who is in which of the user's own partition files."""
     problems: list[Problem]
 
@@ -36,7 +36,7 @@ def read_labels(tree: Tree, patterns: Sequence[str]) -> Labels:
     for file in filter(None, map(tree.first, patterns)):
         rows = records(file.table(_NAMES), file.place, _NAMES)
         sheets.append((file, [(person.removesuffix(".0"), record) for person, record in rows]))
-    sides = {(person, partition_of(file.name.split("_"))) for file, rows in sheets for person, _ in rows}
+    assigned = {(person, partition_of(file.name.split("_"))) for file, rows in sheets for person, _ in rows}
     people, problems = merged(sheets, "score")
     places = {person: file.place for file, rows in sheets[::-1] for person, row in rows if "released_label" in row}
     for person, record in people.items():
@@ -50,20 +50,19 @@ def read_labels(tree: Tree, patterns: Sequence[str]) -> Labels:
                     f"{record['score']}; the score decides, so the label is {record['label']}"
                 )
                 problems.append(Problem(person, places[person], reason, excludes=False))
-    return Labels(people, {pair for pair in sides if pair[1]}, problems)
+    return Labels(people, {pair for pair in assigned if pair[1]}, problems)
 
 
 def interview_corpus(
     shipped_split: str, tree: Tree, items: list[Item], labels: Labels, problems: list[Problem], notes: list[str]
 ) -> Corpus:
-    split, difference = _official_split(shipped_split, labels.sides)
+    split, difference = _official_split(shipped_split, labels.assigned)
     problems = [*problems, *labels.problems, *unmatched(items, labels.people, "score", str(tree.root))]
     if difference:
         problems.append(Problem("", str(tree.root), difference, excludes=False))
         notes = [*notes, "The split files in this copy differ from the released partitions, and are used instead."]
-    if changed := sum(
-        r.get("released_label", r["label"]) != r["label"] for r in labels.people.values() if "label" in r
-    ):
+    labelled = [record for record in labels.people.values() if "label" in record]
+    if changed := sum(record.get("released_label", record["label"]) != record["label"] for record in labelled):
         notes = [*notes, f"Labels come from PHQ-8 >= {CUTOFF}, which contradicts the released label for {changed}."]
     target = TargetSettings(column="score", cutoff=CUTOFF, instrument="PHQ-8", range=(0, 24))
     return Corpus(items, target=target, split=split, problems=problems, notes=notes)
@@ -72,14 +71,14 @@ def interview_corpus(
 def _official_split(name: str, own: set[tuple[str, str | None]]) -> tuple[Split, str]:
     """The user's files win. A partition for which they have none is the shipped one."""
     shipped = read_split(name)
-    released = {person: side for side, people in shipped.partitions.items() for person in people}
-    given, listed = {side for _, side in own}, {person for person, _ in own}
-    sides = own | {(person, side) for person, side in released.items() if side not in given and person not in listed}
-    split = partitioned(name, sides, "the split files in the corpus's folder")
+    released = {person: partition for partition, people in shipped.partitions.items() for person in people}
+    given, listed = {partition for _, partition in own}, {person for person, _ in own}
+    assigned = own | {(person, at) for person, at in released.items() if at not in given and person not in listed}
+    split = partitioned(name, assigned, "the split files in the corpus's folder")
     if split is None or split.checksum == shipped.checksum:
         return shipped, ""
     groups = {
-        "in another partition": [person for person, side in sides if released.get(person, side) != side],
+        "in another partition": [person for person, at in assigned if released.get(person, at) != at],
         "added": listed - set(released),
         "left out": set(released) - set(split.participants),
     }

@@ -12,7 +12,7 @@ from trimodal.records import Source
 
 _DVLOG_NAMES = {"index": "participant", "label": "label", "gender": "sex", "fold": "partition"}
 _LMVD_LABEL = r"(\d+)_Depression\.csv"
-_NO_PERSON = "{} does not say whose each video is. Each counts as a person, so one person may lie on both sides."
+_NO_PERSON = "{} does not say whose each video is. Each counts as a person, so one person may be trained on and tested."
 _TARGET = TargetSettings(column="label", instrument="Annotation of the video, not a diagnosis or a questionnaire")
 
 
@@ -39,8 +39,8 @@ class DVlog(Reader):
         place = str(tree.root)
         items = [Item(vlog, found[vlog], "1", "vlog", "en", people.get(vlog, {}), place) for vlog in sorted(found)]
         problems += [*_absent(items, place), *unmatched(items, people, "label", place)]
-        sides = ((vlog, partition_of([str(record.get("partition"))])) for vlog, record in people.items())
-        split = partitioned("d-vlog", sides, "the fold column of labels.csv")
+        assigned = ((vlog, partition_of([str(record.get("partition"))])) for vlog, record in people.items())
+        split = partitioned("d-vlog", assigned, "the fold column of labels.csv")
         return Corpus(items, target=_TARGET, split=split, problems=problems, notes=[_NO_PERSON.format("D-Vlog")])
 
 
