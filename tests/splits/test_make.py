@@ -167,7 +167,9 @@ def test_too_few_people(values, kind, message):
         make_split(ids_of(len(values)), target_of(values, kind))
 
 
-@pytest.mark.parametrize("shares", [{"test": 20}, {"test": 0.6, "dev": 0.4}, {"test": 0.01}, {"test": float("nan")}])
-def test_impossible_shares(shares):
-    with pytest.raises(UserError, match="shares"):
-        make_hold_out(ids_of(20), target_of(np.arange(20) % 2), **shares)
+@pytest.mark.parametrize(
+    "proportions", [{"test": 20}, {"test": 0.6, "dev": 0.4}, {"test": 0.01}, {"test": float("nan")}]
+)
+def test_impossible_proportions(proportions):
+    with pytest.raises(UserError, match="proportions"):
+        make_hold_out(ids_of(20), target_of(np.arange(20) % 2), **proportions)

@@ -56,8 +56,8 @@ def test_shipped_splits_are_the_released_ones(shared, name, released):
     split = read_split(name)
     ours = {(person, side) for side, people in split.partitions.items() for person in people}
     for fold in split.folds:
-        sides = {"train": fold.train, "val": fold.validation, "test": fold.test}
-        ours |= {(str(fold.number), role, person) for role, people in sides.items() for person in people}
+        roles = {"train": fold.train, "val": fold.validation, "test": fold.test}
+        ours |= {(str(fold.number), role, person) for role, people in roles.items() for person in people}
     table = pd.read_csv(shared / "facts" / "splits" / f"{released}.csv", dtype=str)
     assert ours == set(table.itertuples(index=False, name=None))
 

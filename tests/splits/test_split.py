@@ -78,3 +78,9 @@ def test_rows_of_partitions_keep_test_for_the_final_run():
         PARTS.split(np.zeros((3, 1)), groups=[*"abcd"])
     with pytest.raises(UserError, match="none of its test people"):
         PARTS.rows("acd")
+
+
+def test_rows_are_refused_for_ids_that_lost_their_zeros():
+    split = Split("s", partitions={"train": ("01", "12"), "dev": ("03", "14")})
+    with pytest.raises(UserError, match="leading zeros were lost"):
+        split.rows([1, 12, 3, 14])

@@ -63,7 +63,7 @@ def test_verify_passes_a_sound_split_and_names_each_fault(corpus):
     assert "class '1'" in failures(Split("s", (Fold(healthy, (), ill),)), corpus)["classes"]
 
 
-def test_verify_finds_a_copied_recording_only_where_it_crosses_sides(corpus, tmp_path):
+def test_verify_finds_a_copied_recording_only_where_it_crosses_partitions(corpus, tmp_path):
     split = split_corpus(corpus, test=0.3)
     (first, second, *_), trained = split.folds[0].test, split.folds[0].train[0]
     files = [tmp_path / "data" / f"{int(person)}.npy" for person in (first, second, trained)]
@@ -103,7 +103,7 @@ def test_datasets_loads_a_publication_with_its_leading_zeros(tmp_path):
 
 def test_publishing_overwrites_nothing(tmp_path):
     (tmp_path / "README.md").write_text("mine")
-    with pytest.raises(UserError, match="would be overwritten"):
+    with pytest.raises(UserError, match="would be lost"):
         publish_split("daic-woz", tmp_path)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 

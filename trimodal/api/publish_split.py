@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from trimodal.corpora.corpus import Corpus
+from trimodal.corpora.layouts import how_released_ids_reveal
 from trimodal.errors import UserError
 from trimodal.learning.target import Target
 from trimodal.pipeline.split_keys import keys_of
 from trimodal.pipeline.splitting import matched, people_by_class, target_if_any
-from trimodal.splits.disclosure import folds_narrow_labels, how_ids_reveal
-from trimodal.splits.publish import write_publication
+from trimodal.splits.publish import folds_narrow_labels, how_ids_reveal, write_publication
 from trimodal.splits.read import read_split
 from trimodal.splits.split import Split
 from trimodal.splits.stratify import People
@@ -54,7 +54,7 @@ def publish_split(
 
 
 def _cautions(split: Split, people: People | None) -> list[str]:
-    if cause := how_ids_reveal(split.participants, people):
+    if cause := how_released_ids_reveal(split.participants) or how_ids_reveal(split.participants, people):
         return [f"Warning: the ids alone reveal the label: {cause}. {_FIX}"]
     cautions = []
     if people is None:

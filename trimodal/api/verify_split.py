@@ -62,7 +62,7 @@ def _coverage(split: Split, present: set[str], labelled: set[str]) -> Check:
     if outside := labelled - listed:
         gaps.append(f"in the data but not in the split, so a run excludes them: {some(outside)}")
     for fold in split.folds:
-        if absent := listed.difference(*fold.sides.values()):
+        if absent := listed.difference(*fold.partitions.values()):
             gaps.append(f"{fold.place} has no side for {some(absent)}")
     for repeat in sorted({fold.repeat for fold in split.folds}):
         tests = [fold.test for fold in split.folds if fold.repeat == repeat]
@@ -84,7 +84,7 @@ def _missing_ids(split: Split, present: set[str]) -> Check:
 def _side_groups(split: Split) -> Iterator[tuple[str, Mapping[str, Sequence[str]]]]:
     if split.partitions:
         yield "the split", split.partitions
-    yield from ((fold.place, fold.sides) for fold in split.folds)
+    yield from ((fold.place, fold.partitions) for fold in split.folds)
 
 
 def _duplicates(split: Split, corpus: Corpus) -> Check:

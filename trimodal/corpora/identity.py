@@ -1,8 +1,7 @@
 """Whether two ids are one person's, and whether two sources are one recording."""
 
-import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,40 +10,17 @@ import numpy as np
 from trimodal.cache.disk import digest
 from trimodal.corpora.corpus import Corpus, Item
 from trimodal.corpora.recordings import OPEN_END, within
-from trimodal.errors import UnusableError, UserError
+from trimodal.errors import UnusableError
 from trimodal.media.archives import is_quick
 from trimodal.media.sources import content_digest, open_source
 from trimodal.records import Source, Spans
-from trimodal.splits.split import Split, some
+from trimodal.splits.split import check_split_ids as check_split_ids  # defined there, since `Split.rows` needs both
+from trimodal.splits.split import id_key as id_key
 
 Filed = tuple[Item, Source]
 _PREFIX_BYTES = 2**12
 _SHORT_TRANSCRIPT_BYTES = 2**9
 _PERSONAL_FROM_VALUES = 8
-
-
-def id_key(participant: str) -> str:
-    """Equal for ids that differ only as typing and spreadsheets make them: in case, leading zeros or a final `.0`."""
-    return unicodedata.normalize("NFC", participant).strip().casefold().removesuffix(".0").lstrip("0")
-
-
-def check_split_ids(split: Split, participants: Iterable[str]) -> None:
-    """Refuse ids that fit nobody in the split, or that differ from the split's in spelling alone."""
-    listed, present = set(split.participants), set(participants)
-    unlisted = {id_key(person): person for person in sorted(present - listed)}
-    for person in sorted(listed - present):
-        if (twin := unlisted.get(id_key(person))) is not None:
-            lost = person.lstrip("0") == twin.lstrip("0")
-            cause = " The leading zeros were lost, as happens in spreadsheets: save the ids as text." if lost else ""
-            raise UserError(
-                f"Split '{split.name}' lists participant '{person}', but the data have '{twin}'.{cause} "
-                "Write the ids alike in both."
-            )
-    if listed.isdisjoint(present):
-        raise UserError(
-            f"Split '{split.name}' lists nobody who is in the data: its ids are like {some(listed, 3)}, and the "
-            f"data's like {some(present, 3)}. Use this corpus's split, or make one with `trimodal split make`."
-        )
 
 
 def recording_digest(source: Source, content: str) -> str:

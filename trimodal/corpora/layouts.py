@@ -1,7 +1,8 @@
 """Loading a corpus: finding its manifest, or the reader that recognises its folder."""
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -50,6 +51,14 @@ def id_namespace(layout: str) -> str | None:
         return None
     reader = READERS.find(layout)
     return None if reader.holds_any_corpus else reader.same_ids_as or layout
+
+
+def how_released_ids_reveal(ids: Sequence[str]) -> str | None:
+    """Why the ids alone tell the label, if they are those of a release whose ids do."""
+    for reader in _readers({}).values():
+        if reader.revealing_ids and all(re.fullmatch(reader.revealing_ids, person) for person in ids):
+            return f"{reader.title}'s ids hold a code for the patient or control group"
+    return None
 
 
 def _readers(settings: Mapping[str, Any]) -> dict[str, Reader]:

@@ -31,8 +31,8 @@ def make_split(
     _check_enough(participants, target, len(people.ids), folds)
     made = []
     for repeat in range(1, repeats + 1):
-        sides = stratified_folds(people, folds, f"{seed}/{repeat}")
-        made += [_fold(people.ids, sides == side, repeat, side + 1) for side in range(folds)]
+        assigned = stratified_folds(people, folds, f"{seed}/{repeat}")
+        made += [_fold(people.ids, assigned == fold, repeat, fold + 1) for fold in range(folds)]
     return Split("stratified", tuple(made), source=_source("k-fold", seed, balance))
 
 
@@ -46,20 +46,20 @@ def make_hold_out(
     seed: int = 0,
     balance: Covariates | None = None,
 ) -> Split:
-    """A stratified share of people held out for `test`. With a `dev` share too, fixed partitions."""
+    """A stratified proportion of people held out for `test`. With one for `dev` too, fixed partitions."""
     if not (test > 0 and dev >= 0 and test + dev < 1):
-        raise UserError(f"Test and dev are shares of the people, together below 1, such as 0.2; not {test} and {dev}.")
+        raise UserError(f"Test and dev are proportions, together below 1, such as 0.2; not {test} and {dev}.")
     if repeats < 1 or (dev and repeats > 1):
         raise UserError("A hold-out needs at least 1 repeat, and train, dev and test partitions exactly 1.")
     people = People.of(participants, target, balance or {})
     total, source = len(people.ids), _source("hold-out", seed, balance)
-    tested, tried = round(test * total), round(dev * total)
-    if min(tested, total - tested - tried, tried if dev else 2) < 2:
-        raise UserError(f"Too few people: {total} with a label leave fewer than 2 on a side. Change the shares.")
+    tested, in_dev = round(test * total), round(dev * total)
+    if min(tested, total - tested - in_dev, in_dev if dev else 2) < 2:
+        raise UserError(f"Too few people: {total} with a label leave a partition under 2. Change the proportions.")
     drawn = [stratified_sample(people, tested, f"{seed}/{repeat}") for repeat in range(1, repeats + 1)]
     if dev:
         rest = people.take(~drawn[0])
-        inner = _fold(rest.ids, stratified_sample(rest, tried, f"{seed}/dev"), 1, 1)
+        inner = _fold(rest.ids, stratified_sample(rest, in_dev, f"{seed}/dev"), 1, 1)
         partitions = {"train": inner.train, "dev": inner.test, "test": tuple(people.ids[drawn[0]])}
         return Split("hold-out", partitions=partitions, source=source)
     folds = tuple(_fold(people.ids, held, repeat, 1) for repeat, held in enumerate(drawn, 1))

@@ -1,18 +1,20 @@
-"""A split as a folder for a repository or the Hugging Face hub."""
+"""A split as a folder for a repository or the Hugging Face hub, and what its ids could give away about labels."""
 
 import hashlib
 import html
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
-from trimodal.errors import UserError
-from trimodal.files import write_atomically
-from trimodal.splits.read import write_split
+import numpy as np
+
+from trimodal.files import refuse_to_overwrite, write_atomically
+from trimodal.splits.read import split_table, write_split
 from trimodal.splits.split import PARTITIONS, ROLES, Split
-from trimodal.splits.tabular import split_table
+from trimodal.splits.stratify import People
 
 _SMALLEST_CELL = 5
 # The hub would read the ids of a CSV as numbers, and lose their leading zeros.
@@ -21,6 +23,18 @@ _KEYED = (
     "People are listed by a checksum of one of their recordings. trimodal finds them again in an unchanged copy of "
     "the data; nobody without the data can."
 )
+_GROUP_WORD = re.compile(r"(?<![a-z])(mdd|hc|dep|depressed|healthy|control|ctrl|patient|case)(?![a-z])")
+_ORDERS: dict[str, Callable[[str], Any]] = {
+    "begin": lambda person: re.sub(r"\d+", lambda digits: digits[0].zfill(20), person),
+    "end": lambda person: person[::-1],
+    "are lettered": lambda person: re.sub(r"\d", "", person),
+}
+_ALIKE = 0.3
+_STANDARD_ERRORS = 3
+_FEWEST = 8
+# A label is about one bit. A repeat of stratified 5-fold gives away about ten, and up to 64 can be found by trial.
+_PEOPLE_PER_REPEAT = 20
+_SEARCHABLE = 64
 
 
 def write_publication(split: Split, folder: Path, classes: Mapping[str, set[str]]) -> None:
@@ -33,9 +47,12 @@ def write_publication(split: Split, folder: Path, classes: Mapping[str, set[str]
             files[path.name] = path.read_bytes()
     sums = "".join(f"{hashlib.sha256(content).hexdigest()}  {name}\n" for name, content in files.items())
     files["SHA256SUMS"] = sums.encode()
-    for name, content in files.items():
-        if (path := folder / name).exists() and not (path.is_file() and path.read_bytes() == content):
-            raise UserError(f"{path}: exists, and would be overwritten. Remove it, or publish to a new folder.")
+
+    def is_unchanged(path: Path) -> bool:
+        return path.is_file() and path.read_bytes() == files[path.name]
+
+    for name in files:
+        refuse_to_overwrite(folder / name, "part of this publication", is_unchanged)
     for name, content in files.items():
         write_atomically(folder / name, content)
 
@@ -49,7 +66,7 @@ def _card(split: Split, classes: Mapping[str, set[str]]) -> str:
         _KEYED if split.keyed_by == "checksum" else "",
         f"Checksum: `{split.checksum}`",
         "## People",
-        _side_counts(split),
+        _partition_counts(split),
         _class_counts(split, classes),
         "## Use",
         "```\ntrimodal split verify split.json --data DATA\ntrimodal run --data DATA --split split.json --out OUT\n```",
@@ -59,10 +76,10 @@ def _card(split: Split, classes: Mapping[str, set[str]]) -> str:
     return "\n\n".join(filter(None, paragraphs)) + "\n"
 
 
-def _side_counts(split: Split) -> str:
+def _partition_counts(split: Split) -> str:
     if split.partitions:
         return _table(PARTITIONS, [[len(split.partitions.get(name, ())) for name in PARTITIONS]])
-    rows = [[fold.repeat, fold.number, *map(len, fold.sides.values())] for fold in split.folds]
+    rows = [[fold.repeat, fold.number, *map(len, fold.partitions.values())] for fold in split.folds]
     return _table(["repeat", "fold", *ROLES], rows)
 
 
@@ -93,3 +110,25 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
 def _as_text(text: str) -> str:
     """Text that Markdown shows as it is, on one line."""
     return re.sub(r"([\\`*_\[\]|#!])", r"\\\1", html.escape(" ".join(text.split()), quote=False))
+
+
+def how_ids_reveal(ids: Sequence[str], people: People | None) -> str | None:
+    """Why the ids alone tell the label, if they do. Without labelled people, only the names of groups are found."""
+    words = {word for person in ids for word in _GROUP_WORD.findall(person.casefold())}
+    if len(words) > 1 or words & {"mdd", "hc", "depressed"}:
+        return f"they hold the name of a group ({', '.join(sorted(words))})"
+    if people is None or len(people.ids) < _FEWEST or np.ptp(people.level) == 0:
+        return None
+    for manner, key in _ORDERS.items():
+        level = people.level[sorted(range(len(people.ids)), key=lambda row: key(people.ids[row]))]
+        steps = np.diff(level)
+        likeness = 1 - np.mean(steps**2) / (2 * level.var(ddof=1))  # of neighbours: 0 by chance, 1 at most
+        if likeness > max(_ALIKE, _STANDARD_ERRORS / len(level) ** 0.5) or (steps >= 0).all() or (steps <= 0).all():
+            return f"people whose ids {manner} alike have like labels"
+    return None
+
+
+def folds_narrow_labels(split: Split) -> bool:
+    """Whether the cohort is so small that few labellings fit the fact that its folds are stratified."""
+    repeats = len({fold.repeat for fold in split.folds})
+    return len(split.participants) < max(_SEARCHABLE, _PEOPLE_PER_REPEAT * repeats)

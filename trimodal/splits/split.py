@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -19,7 +20,7 @@ ROLES = ("train", "validation", "test")
 
 @dataclass(frozen=True)
 class Fold:
-    """Participant ids on three disjoint sides."""
+    """Participant ids in three disjoint partitions."""
 
     train: tuple[str, ...]
     validation: tuple[str, ...]
@@ -28,7 +29,7 @@ class Fold:
     number: int = 1
 
     @property
-    def sides(self) -> dict[str, tuple[str, ...]]:
+    def partitions(self) -> dict[str, tuple[str, ...]]:
         return dict(zip(ROLES, (self.train, self.validation, self.test), strict=True))
 
     @property
@@ -39,7 +40,7 @@ class Fold:
 
 @dataclass(frozen=True, repr=False)
 class Split:
-    """Either folds, or fixed `train`, `dev` and `test` partitions. A person on two sides is a `UserError`."""
+    """Either folds, or fixed `train`, `dev` and `test` partitions. A person in two partitions is a `UserError`."""
 
     name: str
     folds: tuple[Fold, ...] = ()
@@ -62,8 +63,8 @@ class Split:
 
     @cached_property
     def participants(self) -> list[str]:
-        sides = [*self.partitions.values(), *(side for fold in self.folds for side in fold.sides.values())]
-        return sorted(set().union(*sides))
+        in_folds = (people for fold in self.folds for people in fold.partitions.values())
+        return sorted(set().union(*self.partitions.values(), *in_folds))
 
     @cached_property
     def checksum(self) -> str:
@@ -77,7 +78,7 @@ class Split:
             listed = {name: sorted(self.partitions[name]) for name in PARTITIONS if self.partitions.get(name)}
             return {"keyed_by": self.keyed_by, "partitions": listed}
         folds = [
-            {"repeat": fold.repeat, "fold": fold.number, **{role: sorted(side) for role, side in fold.sides.items()}}
+            {"repeat": fold.repeat, "fold": fold.number} | {role: sorted(ids) for role, ids in fold.partitions.items()}
             for fold in sorted(self.folds, key=lambda fold: (fold.repeat, fold.number))
         ]
         return {"keyed_by": self.keyed_by, "folds": folds}
@@ -103,50 +104,30 @@ class Split:
             shape = f"{max(repeats.values())} folds" if len(repeats) < len(self.folds) else "a hold-out"
             shape = f"{len(repeats)} repeats of {shape}" if len(repeats) > 1 else shape
             return f"{self.name}: {shape}, {len(self.participants)} people"
-        sides = self.folds[0].sides if self.folds else {name: self.partitions.get(name, ()) for name in PARTITIONS}
-        return f"{self.name}: {', '.join(f'{len(side)} {name}' for name, side in sides.items() if side)} people"
+        named = self.folds[0].partitions if self.folds else {name: self.partitions.get(name, ()) for name in PARTITIONS}
+        return f"{self.name}: {', '.join(f'{len(people)} {name}' for name, people in named.items() if people)} people"
 
     def renamed(self, names: Mapping[str, str], keyed_by: Literal["id", "checksum"]) -> "Split":
         """The same split with people called otherwise. One who is not in `names` keeps their name."""
 
-        def change(side: tuple[str, ...]) -> tuple[str, ...]:
-            return tuple(sorted(names.get(person, person) for person in side))
+        def change(people: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(sorted(names.get(person, person) for person in people))
 
         folds = tuple(
             Fold(change(fold.train), change(fold.validation), change(fold.test), fold.repeat, fold.number)
             for fold in self.folds
         )
-        partitions = {name: change(side) for name, side in self.partitions.items()}
+        partitions = {name: change(people) for name, people in self.partitions.items()}
         return replace(self, folds=folds, partitions=partitions, keyed_by=keyed_by)
-
-    def check_ids(self, people: Iterable[str]) -> None:
-        """Refuse ids that fit nobody in the split, or that differ from the split's in spelling alone."""
-        listed, present = set(self.participants), set(people)
-        unlisted = {_loosely(person): person for person in sorted(present - listed)}
-        for person in sorted(listed - present):
-            if (twin := unlisted.get(_loosely(person))) is not None:
-                lost = person.lstrip("0") == twin.lstrip("0")
-                cause = (
-                    " The leading zeros were lost, as happens in spreadsheets: save the ids as text." if lost else ""
-                )
-                raise UserError(
-                    f"Split '{self.name}' lists participant '{person}', but the data have '{twin}'.{cause} "
-                    "Write the ids alike in both."
-                )
-        if listed.isdisjoint(present):
-            raise UserError(
-                f"Split '{self.name}' lists nobody who is in the data: its ids are like {some(listed, 3)}, and the "
-                f"data's like {some(present, 3)}. Use this corpus's split, or make one with `trimodal split make`."
-            )
 
     def rows(self, participants: Iterable[Any], final: bool = False) -> list[tuple[np.ndarray, np.ndarray]]:
         """Each fold's training and test rows, given an id for each row. Validation people are trained on."""
         ids = list(map(str, participants))
-        self.check_ids(ids)
+        check_split_ids(self, ids)
         pairs = []
         for fold in self.scored(final)[0]:
-            sides = {*fold.train, *fold.validation}, set(fold.test)
-            train, test = (np.flatnonzero([person in side for person in ids]) for side in sides)
+            groups = {*fold.train, *fold.validation}, set(fold.test)
+            train, test = (np.flatnonzero([person in group for person in ids]) for group in groups)
             if not len(train) or not len(test):
                 raise UserError(
                     f"Split '{self.name}', {fold.place}: the data have none of its "
@@ -184,15 +165,39 @@ class Split:
         tests: dict[int, dict[str, tuple[str, ...]]] = {}
         for fold in self.folds:
             place, earlier = f"Split '{self.name}', {fold.place}", tests.setdefault(fold.repeat, {})
-            _refuse_overlap(place, fold.sides)
+            _refuse_overlap(place, fold.partitions)
             if not fold.train or not fold.test:
                 raise UserError(f"{place}: nobody is in {'test' if fold.train else 'train'}. Every fold needs both.")
-            side = f"the test people of {fold.place}"
-            if side in earlier:
+            tested = f"the test people of {fold.place}"
+            if tested in earlier:
                 raise UserError(f"{place} is listed twice. Give each fold of a repeat its own number.")
-            earlier[side] = fold.test
-        for sides in tests.values():
-            _refuse_overlap(f"Split '{self.name}'", sides, "Test each person once, or number the repeats.")
+            earlier[tested] = fold.test
+        for by_fold in tests.values():
+            _refuse_overlap(f"Split '{self.name}'", by_fold, "Test each person once, or number the repeats.")
+
+
+def id_key(participant: str) -> str:
+    """Equal for ids that differ only as typing and spreadsheets make them: in case, leading zeros or a final `.0`."""
+    return unicodedata.normalize("NFC", participant).strip().casefold().removesuffix(".0").lstrip("0")
+
+
+def check_split_ids(split: Split, participants: Iterable[str]) -> None:
+    """Refuse ids that fit nobody in the split, or that differ from the split's in spelling alone."""
+    listed, present = set(split.participants), set(participants)
+    unlisted = {id_key(person): person for person in sorted(present - listed)}
+    for person in sorted(listed - present):
+        if (twin := unlisted.get(id_key(person))) is not None:
+            lost = person.lstrip("0") == twin.lstrip("0")
+            cause = " The leading zeros were lost, as happens in spreadsheets: save the ids as text." if lost else ""
+            raise UserError(
+                f"Split '{split.name}' lists participant '{person}', but the data have '{twin}'.{cause} "
+                "Write the ids alike in both."
+            )
+    if listed.isdisjoint(present):
+        raise UserError(
+            f"Split '{split.name}' lists nobody who is in the data: its ids are like {some(listed, 3)}, and the "
+            f"data's like {some(present, 3)}. Use this corpus's split, or make one with `trimodal split make`."
+        )
 
 
 def some(people: Iterable[str], most: int = 5) -> str:
@@ -202,17 +207,13 @@ def some(people: Iterable[str], most: int = 5) -> str:
     return ", ".join(f"'{person}'" for person in listed[:most]) + rest
 
 
-def _loosely(person: str) -> str:
-    return person.strip().casefold().removesuffix(".0").lstrip("0")
-
-
 def _refuse_overlap(
-    place: str, sides: Mapping[str, tuple[str, ...]], fix: str = "Keep each person on one side."
+    place: str, partitions: Mapping[str, tuple[str, ...]], fix: str = "Keep each person in one partition."
 ) -> None:
-    if len(set().union(*sides.values())) == sum(map(len, sides.values())):
+    if len(set().union(*partitions.values())) == sum(map(len, partitions.values())):
         return
-    first, *others = sorted(person for person, count in Counter(chain(*sides.values())).items() if count > 1)
-    where = [name for name, side in sides.items() if first in side]
+    first, *others = sorted(person for person, count in Counter(chain(*partitions.values())).items() if count > 1)
+    where = [name for name, people in partitions.items() if first in people]
     cause = f"overlap: participant '{first}' is in both {where[0]} and {where[-1]}"
     if len(where) == 1:
         cause = f"participant '{first}' is listed twice in {where[0]}"

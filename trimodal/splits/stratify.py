@@ -1,4 +1,4 @@
-"""Dealing people to sides so that every side resembles the cohort.
+"""Assigning people to partitions so that every partition resembles the cohort.
 
 Chance comes from SHAKE-256 and balance from integer sums, so no platform or numpy version changes the outcome.
 """
@@ -65,58 +65,58 @@ class People:
 
 def stratified_folds(people: People, folds: int, key: str) -> np.ndarray:
     """A fold for each person. Folds differ by at most one person, in all and in each stratum."""
-    turn = np.argsort(_lots(f"{key}/folds", folds), kind="stable")
-    return _deal(people, turn[np.arange(len(people.ids)) % folds], folds, key)
+    turn = np.argsort(_random_keys(f"{key}/folds", folds), kind="stable")
+    return _assign(people, turn[np.arange(len(people.ids)) % folds], folds, key)
 
 
 def stratified_sample(people: People, count: int, key: str) -> np.ndarray:
     """Whether each person is among `count` who are drawn evenly from the cohort."""
     total = len(people.ids)
     pattern = np.diff((np.arange(total + 1) * count + total // 2) // total)
-    return _deal(people, pattern, -(-total // min(count, total - count)), key).astype(bool)
+    return _assign(people, pattern, -(-total // min(count, total - count)), key).astype(bool)
 
 
-def _lots(key: str, count: int) -> np.ndarray:
+def _random_keys(key: str, count: int) -> np.ndarray:
     return np.frombuffer(hashlib.shake_256(key.encode()).digest(8 * count), dtype="<u8")
 
 
-def _deal(people: People, pattern: np.ndarray, hand: int, key: str) -> np.ndarray:
-    """Line people up by likeness, give them the sides of `pattern`, and shuffle those within each `hand` of them."""
-    # Lots that followed from the seed alone would let anyone replay the deal of a published split, and read the labels.
+def _assign(people: People, pattern: np.ndarray, block_size: int, key: str) -> np.ndarray:
+    """Permuted blocks: sort people by likeness, give them the partitions of `pattern`, and shuffle each block."""
+    # Keys that followed from the seed alone would let anyone replay a published split, and read the labels from it.
     ranks = np.searchsorted(np.sort(people.level), people.level)
     labels = hashlib.sha256(ranks.astype("<i8").tobytes()).hexdigest()
-    tie_lots, hand_lots = _lots(f"{key}/{labels}", 2 * len(pattern)).reshape(2, -1)
-    line = np.lexsort((tie_lots, people.sessions, people.level, people.stratum))
-    stratum = people.stratum[line]
+    tie_keys, block_keys = _random_keys(f"{key}/{labels}", 2 * len(pattern)).reshape(2, -1)
+    order = np.lexsort((tie_keys, people.sessions, people.level, people.stratum))
+    stratum = people.stratum[order]
     first = np.searchsorted(stratum, stratum)
-    hands = first + (np.arange(len(line)) - first) // hand
-    dealt = pattern[np.lexsort((hand_lots, hands))]
+    blocks = first + (np.arange(len(order)) - first) // block_size
+    in_order = pattern[np.lexsort((block_keys, blocks))]
     if people.traits.size:
-        _even_out(dealt, people.traits[line], hands if people.is_score else stratum)
-    sides = np.empty_like(dealt)
-    sides[line] = dealt
-    return sides
+        _balance(in_order, people.traits[order], blocks if people.is_score else stratum)
+    assigned = np.empty_like(in_order)
+    assigned[order] = in_order
+    return assigned
 
 
-def _even_out(sides: np.ndarray, traits: np.ndarray, groups: np.ndarray) -> None:
-    """Exchange people of one group between sides for as long as that brings the sides' traits nearer the mean."""
+def _balance(assigned: np.ndarray, traits: np.ndarray, groups: np.ndarray) -> None:
+    """Exchange people of one group between partitions for as long as that brings their traits nearer the mean."""
     traits = traits - traits.sum(axis=0) // len(traits)
-    totals = np.array([traits[sides == side].sum(axis=0) for side in range(sides.max() + 1)])
-    positions = np.arange(len(sides))
+    totals = np.array([traits[assigned == one].sum(axis=0) for one in range(assigned.max() + 1)])
+    positions = np.arange(len(assigned))
     starts = np.maximum(np.searchsorted(groups, groups), positions - _SWAP_REACH)
     ends = np.minimum(np.searchsorted(groups, groups, side="right"), positions + _SWAP_REACH)
     for _ in range(_SWAP_ROUNDS):
-        before = sides.copy()
+        before = assigned.copy()
         for one, (start, end) in enumerate(zip(starts, ends, strict=True)):
             moved = traits[start:end] - traits[one]
-            cost = (moved * (totals[sides[one]] - totals[sides[start:end]] + moved)).sum(axis=1)
+            cost = (moved * (totals[assigned[one]] - totals[assigned[start:end]] + moved)).sum(axis=1)
             best = int(cost.argmin())
             if cost[best] < 0:
                 other = start + best
-                totals[sides[one]] += moved[best]
-                totals[sides[other]] -= moved[best]
-                sides[one], sides[other] = sides[other], sides[one]
-        if (before == sides).all():
+                totals[assigned[one]] += moved[best]
+                totals[assigned[other]] -= moved[best]
+                assigned[one], assigned[other] = assigned[other], assigned[one]
+        if (before == assigned).all():
             return
 
 

@@ -29,6 +29,8 @@ class Reader(Component):
     """Whether it is a file format, rather than one release. A release that holds a copy in such a format wins."""
     same_ids_as: ClassVar[str | None] = None
     """The layout of another release in which an id means the same person."""
+    revealing_ids: ClassVar[str | None] = None
+    """A regular expression for the release's ids, if they hold a code for the label. Publishing a split warns of it."""
 
     @abstractmethod
     def recognises(self, tree: Tree) -> bool:

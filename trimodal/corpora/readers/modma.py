@@ -31,6 +31,7 @@ class Modma(Reader):
     """Resting EEG and spoken items, with a clinical diagnosis."""
 
     title = "MODMA"
+    revealing_ids = _ID
 
     cohort: Literal["tridep", "all"] = "tridep"
     """TRI-DEP's 38 people, who have both speech and 128-channel EEG, or everyone."""
