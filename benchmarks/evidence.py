@@ -10,15 +10,17 @@ from threadpoolctl import threadpool_limits
 
 import trimodal
 from benchmarks.harness import main, scratch, show, timed
+from trimodal.api.power import shifted
 from trimodal.heads.ridge_path import PENALTIES
 from trimodal.parallel import Pool
-from trimodal.pipeline.plan import make_plan, prepare
+from trimodal.pipeline.features import extract_features
+from trimodal.pipeline.fit import make_experiment
+from trimodal.pipeline.plan import make_plan
 from trimodal.recipe.recipe import Recipe
 from trimodal.stats.permutation.data import PermutationData
 from trimodal.stats.permutation.increment import Addition
 from trimodal.stats.permutation.labels import label_statistic
-from trimodal.stats.permutation.power import shifted
-from trimodal.stats.summary import metric_table
+from trimodal.stats.scoring import metric_table
 
 MODALITIES = ("face", "speech", "text", "eeg")
 
@@ -32,7 +34,8 @@ def _cohort(people, features, modalities, distance):
 def _refit(people):
     corpus, arrays, labels = _cohort(people, 1536, MODALITIES[:2], 4)
     with Pool(1) as pool:
-        experiment = prepare(make_plan(corpus, Recipe.load("handcrafted"), None, False, 0), pool).experiment
+        plan = make_plan(corpus, Recipe.load("handcrafted"), None, False, 0)
+        experiment = make_experiment(plan, extract_features(plan, pool))
     cohort = PermutationData.of(experiment, experiment.blocks, np.zeros(people, dtype=int))
     addition = Addition.of(cohort, "face", ["speech"])
     shuffles = addition.exchange.draw(200, np.random.default_rng(0))

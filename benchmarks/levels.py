@@ -12,13 +12,15 @@ import pandas as pd
 
 import trimodal
 from benchmarks.harness import main
+from trimodal.api.power import shifted
 from trimodal.cross_validation.loop import cross_predict
-from trimodal.cross_validation.tables import prediction_table
+from trimodal.cross_validation.tables import cross_validated_table
 from trimodal.parallel import Pool
-from trimodal.pipeline.plan import make_plan, prepare
+from trimodal.pipeline.features import extract_features
+from trimodal.pipeline.fit import make_experiment
+from trimodal.pipeline.plan import make_plan
 from trimodal.recipe.recipe import Recipe
 from trimodal.stats.bootstrap import PredictionArrays
-from trimodal.stats.permutation.power import shifted
 
 COHORTS = int(os.environ.get("COHORTS", "400"))
 POSITIVES = {38: 17, 120: 40}
@@ -107,8 +109,9 @@ def covered(people, score, number):
 def _on_fresh_people(corpus, recipe, seed, features, values, ids):
     """Each metric of the primary system and of speech, as the mean over the models of the run's first repeat."""
     with Pool(1) as pool:
-        study = prepare(make_plan(corpus, recipe, None, False, seed), pool)
-    experiment, fresh = study.experiment, np.arange(len(corpus.sessions), len(ids))
+        plan = make_plan(corpus, recipe, None, False, seed)
+        extraction = extract_features(plan, pool)
+    experiment, fresh = make_experiment(plan, extraction), np.arange(len(corpus.sessions), len(ids))
     experiment = replace(
         experiment,
         blocks={name: b.from_values(name, features[b.modality]) for name, b in experiment.blocks.items()},
@@ -116,10 +119,10 @@ def _on_fresh_people(corpus, recipe, seed, features, values, ids):
         people=np.arange(len(ids)),
         folds=[replace(fold, repeat=fold.number, test=fresh) for fold in experiment.folds[:5]],
     )
-    systems = [system for system in study.systems if ":" not in system.name or system.name == study.primary]
+    systems = [system for system in plan.systems if ":" not in system.name or system.name == plan.primary]
     sessions = pd.DataFrame({"participant": ids, "session": "1"})
-    table = prediction_table(systems, cross_predict(systems, experiment), experiment, sessions)
-    arrays = PredictionArrays.of(table, experiment.target.kind, draws=1).observed(study.primary, "speech")
+    table = cross_validated_table(systems, cross_predict(systems, experiment), experiment, sessions)
+    arrays = PredictionArrays.of(table, experiment.target.kind, draws=1).observed(plan.primary, "speech")
     return {name: estimate.value for name, estimate in arrays.metrics().items()}
 
 

@@ -47,6 +47,11 @@ def refuse_to_overwrite(path: Path, what: str, is_ours: Callable[[Path], bool] |
         raise UserError(f"{path}: it exists already and is not {what}, so it would be lost. Choose another name.")
 
 
+def first_line(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.readline(2**16)
+
+
 def begins_with(opening: bytes) -> Callable[[Path], bool]:
     """For `refuse_to_overwrite`: a test of a file's first bytes, after any byte-order mark."""
 

@@ -29,7 +29,7 @@ class SystemName:
     @classmethod
     def parse(cls, name: str) -> "SystemName":
         inputs, _, rule = name.partition(":")
-        if inputs in _CONTROLS:
+        if rule and inputs in _CONTROLS:
             return cls((rule,), control=inputs)
         modalities, _, variant = inputs.partition("@")
         encoder, _, head = variant.partition("-")
@@ -44,6 +44,11 @@ class SystemName:
     def variant(self) -> str:
         """The encoder, with its head unless that is the default one."""
         return f"{self.encoder}-{self.head}" if self.head else self.encoder
+
+    def is_rival(self, system: str) -> bool:
+        """Whether that system fuses the same modalities, by any rule."""
+        other = SystemName.parse(system)
+        return bool(other.rule) and other.modalities == self.modalities
 
     def over(self, modalities: Iterable[str]) -> str:
         """The name of the system that has the same rule and other modalities."""

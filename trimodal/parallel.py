@@ -1,9 +1,14 @@
-"""Independent jobs on local processes or a Dask cluster, behind one interface."""
+"""Independent jobs on threads, local processes or a Dask cluster, behind one interface."""
 
+import multiprocessing
 import os
+import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from functools import partial
+from math import inf
 from typing import Any, Self, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -16,9 +21,15 @@ J = TypeVar("J")
 R = TypeVar("R")
 
 BYTES_PER_WORKER = 4 * 2**30
+MULTIPLICATIONS_A_SECOND = 2.5e9
+"""Roughly, on one core, for estimating the seconds of a job."""
+_WORTH_PROCESSES = 2.0
+_WORTH_PROCESSES_WITH_TORCH = 30.0
+"""Seconds of work below which threads finish sooner than processes, which must each start and import."""
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
 # loky takes a worker that grows by 300 MB for a leak and replaces it, but ours load models as they go.
 _ROOM_FOR_MODELS = {"LOKY_MAX_MEMORY_LEAK_SIZE": str(BYTES_PER_WORKER)}
+_START_NATIVE_THREADS = ("av", "cv2", "openvino", "pyarrow", "torch")
 
 
 @dataclass(frozen=True)
@@ -27,9 +38,14 @@ class Crash:
 
 
 class Pool:
-    """Runs jobs. Processes start on first use, and processes times threads never exceeds the cores."""
+    """Runs jobs. Processes start on first use, and processes times threads never exceeds the cores.
 
-    def __init__(self, workers: int | None = None, cluster: str | None = None, device: str = "auto") -> None:
+    With `fork`, they are forked on entry where that is safe, which spares each the time of its imports.
+    """
+
+    def __init__(
+        self, workers: int | None = None, cluster: str | None = None, device: str = "auto", fork: bool = False
+    ) -> None:
         import loky
         import psutil
 
@@ -39,10 +55,14 @@ class Pool:
         self.workers = min(self._cores, workers or max(1, psutil.virtual_memory().total // BYTES_PER_WORKER))
         self.device = Resources(device=device).device
         self._client = _connect(cluster) if cluster else None
+        self._fork = fork
         self._executor: Any = None
 
     def __enter__(self) -> Self:
         self._blas_limit = threadpool_limits(1, "blas")  # as in the workers, so that results do not depend on where
+        if self._fork and _can_fork():
+            self._executor = self._processes(multiprocessing.get_context("fork"))
+            self._executor.submit(int)  # they start with the first job, which must precede a progress bar's thread
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -51,21 +71,22 @@ class Pool:
         if self._client:
             self._client.close()
 
-    @property
-    def remote(self) -> bool:
-        return self._client is not None
-
     def release(self) -> None:
         """End the local processes, and with them the models that they hold. The pool stays usable."""
         if self._executor:
             self._executor.shutdown(wait=True, kill_workers=True)
             self._executor = None
 
-    def map(self, function: Callable[[J], R], jobs: Sequence[J], inline: bool = False) -> Iterator[tuple[int, R]]:
-        """Yield (position, result) as jobs finish. `inline` keeps work too small to send in this process."""
-        if inline:
-            for position, job in enumerate(jobs):
-                yield position, _call(function, job, Resources(1, self.device))
+    def map(
+        self, function: Callable[[J], R], jobs: Sequence[J], seconds: float = inf, torch: bool = False
+    ) -> Iterator[tuple[int, R]]:
+        """Yield (position, result) as jobs finish. Short work runs on threads, unless there is a cluster.
+
+        `seconds` estimates the CPU time of all jobs together, and `torch` says whether they import it.
+        """
+        if not self._client and seconds <= (_WORTH_PROCESSES_WITH_TORCH if torch else _WORTH_PROCESSES):
+            call = partial(_call, function, granted=Resources(1, self.device))
+            yield from enumerate(map_on_threads(call, jobs, self.workers))
             return
         for position, result in self.map_surviving(function, jobs):
             if isinstance(result, Crash):
@@ -111,13 +132,33 @@ class Pool:
     def _open(self) -> Executor:
         if self._client:
             return self._client.get_executor(pure=False)
-        if self._executor is None:
-            import loky
-
-            self._executor = loky.ProcessPoolExecutor(
-                self.workers, initializer=follow_parent, initargs=(os.getpid(),), env=_ONE_THREAD | _ROOM_FOR_MODELS
-            )
+        self._executor = self._executor or self._processes()
         return self._executor
+
+    def _processes(self, context: Any = None) -> Executor:
+        import loky
+
+        return loky.ProcessPoolExecutor(
+            self.workers,
+            context=context,
+            initializer=follow_parent,
+            initargs=(os.getpid(),),
+            env=_ONE_THREAD | _ROOM_FOR_MODELS,
+        )
+
+
+def map_on_threads(function: Callable[[J], R], jobs: Sequence[J], threads: int) -> Iterator[R]:
+    """The results in order. Jobs that have not started are dropped if the caller stops."""
+    executor = ThreadPoolExecutor(threads)
+    try:
+        yield from executor.map(function, jobs)
+    finally:
+        executor.shutdown(wait=False, cancel_futures=True)
+
+
+def _can_fork() -> bool:
+    """A fork is safe only in a process that has a single thread, as the command's has."""
+    return sys.platform == "linux" and threading.active_count() == 1 and not sys.modules.keys() & _START_NATIVE_THREADS
 
 
 def _call(function: Callable[[J], R], job: J, granted: Resources) -> R:

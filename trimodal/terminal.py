@@ -20,3 +20,7 @@ def progress(steps: Iterable[T], total: int, description: str) -> Iterator[T]:
     from rich.progress import track
 
     yield from track(steps, description, total=total, console=Console(stderr=True), transient=True)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"

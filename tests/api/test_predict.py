@@ -32,7 +32,7 @@ def test_a_new_process_predicts_what_the_run_did(kind, tmp_path, cli):
     for column in ("probability", "prediction"):
         np.testing.assert_allclose(estimates[column], scored[column], rtol=1e-12)
     assert estimates["channels"].fillna("")[["040", "041", "042"]].tolist() == ["face+speech", "speech", ""]
-    assert estimates["abstained"]["042"] and "no usable channel" in estimates["reason"]["042"]
+    assert estimates["abstained"]["042"] and "no usable modality" in estimates["reason"]["042"]
     answered = estimates.drop("042")
     assert answered["prediction" if kind == "score" else "probability"].between(answered["low"], answered["high"]).all()
     assert "not a diagnosis" in done.stdout and estimates["note"].str.contains("not a diagnosis").all()
@@ -67,7 +67,7 @@ def test_what_does_not_fit_the_model_is_refused(tmp_path):
         trimodal.predict(tmp_path, Corpus.from_arrays({"eeg": features["face"]}))
     with pytest.raises(UserError, match="applied as it was trained"):
         trimodal.predict(tmp_path, Corpus.from_arrays(features), overrides={"primary": "voting"})
-    with pytest.raises(UserError, match="holds no estimates"):
+    with pytest.raises(UserError, match="not a table of estimates"):
         trimodal.predict(tmp_path, Corpus.from_arrays(features), out=tmp_path / "predictions.csv")
     with pytest.raises(UserError, match="finished `trimodal run`"):
         trimodal.predict(tmp_path / "elsewhere", Corpus.from_arrays(features))

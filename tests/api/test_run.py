@@ -141,7 +141,7 @@ def test_a_finished_run_is_overwritten_only_by_itself(tmp_path):
 
 def test_a_run_does_not_write_among_other_files(tmp_path):
     data = write_manifest(tmp_path, *gaussian())
-    with pytest.raises(UserError, match=r"manifest\.csv, which is not from a run"):
+    with pytest.raises(UserError, match=r"manifest\.csv: it exists already and is not from a run"):
         trimodal.run(data, "handcrafted", out=data, overrides=QUICK)
 
 

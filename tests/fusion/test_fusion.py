@@ -11,9 +11,8 @@ import trimodal
 from benchmarks.fusion_accuracy import additive_cohort, aucs, interaction_cohort
 from tests.support.blocks import block_of, folds_of, part_of, signal_sessions, systems_for, target_of, training_set_of
 from trimodal.cache.disk import DiskCache
-from trimodal.cross_validation import loop
-from trimodal.cross_validation.loop import Experiment, cross_predict
-from trimodal.cross_validation.seeds import seed_predictions
+from trimodal.cross_validation import scheduling
+from trimodal.cross_validation.loop import Experiment, cross_predict, seed_predictions
 from trimodal.cross_validation.systems import OBSERVED, System
 from trimodal.errors import UserError
 from trimodal.fusion import RULES
@@ -122,10 +121,10 @@ def test_results_are_the_same_here_on_threads_in_workers_and_resumed(experiment,
         return [one.tests[OBSERVED].values for result in results for one in (result, *result.seeds)]
 
     here = predicted()
-    monkeypatch.setattr(loop, "_JOB_SECONDS", (1e-9, 1e-9))
+    monkeypatch.setattr(scheduling, "_JOB_SECONDS", (1e-9, 1e-9))
     with Pool(2) as pool:
         np.testing.assert_array_equal(predicted(pool), here)
-    monkeypatch.setattr(loop, "_WORTH_WORKERS", 0)
+    monkeypatch.setattr("trimodal.parallel._WORTH_PROCESSES_WITH_TORCH", 0)
     with Pool(1) as pool:
         np.testing.assert_array_equal(predicted(pool, DiskCache(tmp_path)), here)
     monkeypatch.setattr(type(head), "fit_all", None)
@@ -135,7 +134,7 @@ def test_results_are_the_same_here_on_threads_in_workers_and_resumed(experiment,
 def test_large_closed_forms_share_the_blocks_on_threads(experiment, monkeypatch):
     systems = systems_for(HEADS.build("ridge", {}), ["face@a"], False)
     alone = cross_predict(systems, experiment)["tried"]
-    monkeypatch.setattr(loop, "_WORTH_A_PROCESS", 0)
+    monkeypatch.setattr(scheduling, "_COSTLY_MULTIPLICATIONS", 0)
     monkeypatch.setattr(Pool, "_submit", None)
     with Pool(2) as pool:
         for before, after in zip(alone, cross_predict(systems, experiment, pool)["tried"], strict=True):

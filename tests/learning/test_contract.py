@@ -9,7 +9,7 @@ import safetensors.numpy
 
 from tests.support.blocks import block_of, folds_of, signal_sessions, systems_for, target_of
 from trimodal.cross_validation.calibrated import CalibratedModel
-from trimodal.cross_validation.loop import Experiment, as_block, cross_predict
+from trimodal.cross_validation.loop import Experiment, cross_predict
 from trimodal.cross_validation.systems import OBSERVED, Condition
 from trimodal.fusion import RULES
 from trimodal.heads import HEADS
@@ -121,7 +121,7 @@ def test_the_saved_state_predicts_the_same(case):
     learner = type(system.learner).model_validate(system.learner.model_dump(mode="json"))
     restored = CalibratedModel.restore(learner, (json.loads(json.dumps(facts)), safetensors.numpy.load(saved)))
     if system.late:
-        blocks = [as_block(name, results[name][0].tests[OBSERVED]) for name in system.inputs]
+        blocks = [results[name][0].tests[OBSERVED].as_block(name) for name in system.inputs]
     else:
         blocks = [experiment.blocks[name].take(experiment.folds[0].test) for name in system.inputs]
     np.testing.assert_allclose(restored.predict(blocks).values, result.tests[OBSERVED].values, atol=1e-9)

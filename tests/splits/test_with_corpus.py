@@ -7,14 +7,13 @@ import pandas as pd
 import pytest
 
 from tests.support.split_cohorts import ids_of, write_manifest
-from trimodal.api.publish_split import publish_split
+from trimodal.api.split import publish_split, split_corpus
 from trimodal.api.verify_split import verify_split
 from trimodal.corpora.corpus import Corpus, Item
 from trimodal.corpora.labels import resolve_target
 from trimodal.corpora.layouts import load
 from trimodal.errors import UserError
-from trimodal.pipeline.split_keys import keys_of
-from trimodal.pipeline.splitting import choose_split, matched, split_corpus
+from trimodal.pipeline.splitting import choose_split, keys_of, matched
 from trimodal.records import Source
 from trimodal.splits.read import read_split
 from trimodal.splits.split import Fold, Split

@@ -8,6 +8,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 from tests.support.predictions import predictions
 from trimodal.learning.decision import DecisionSettings
 from trimodal.learning.target import Target
+from trimodal.report.findings import answers
 from trimodal.stats.clinical import predictive_values
 from trimodal.stats.confounds import partial_confounder_test
 from trimodal.stats.scoring import score_predictions
@@ -27,7 +28,7 @@ def tables():
     covariates = table[["participant", "session"]].assign(
         sex=np.where(np.arange(300) % 3, "female", "male"), age=(40 + 10 * logit(RISK)).round()
     )
-    return score_predictions(table, "binary", "a", SETTINGS, covariates=covariates, classes=("well", "ill"))[0]
+    return score_predictions(table, "binary", "a", SETTINGS, covariates=covariates, classes=("well", "ill")).tables
 
 
 def test_predictive_values_of_the_textbook():
@@ -113,8 +114,9 @@ def test_a_covariate_that_only_follows_the_label_is_not(classes):
 
 @pytest.mark.filterwarnings("error")
 def test_classes_without_probabilities_claim_no_more():
-    tables, facts = score_predictions(predictions(Y, a=P).assign(probability=np.nan), "binary", "a", SETTINGS)
-    assert facts["evidence"]["metric"] == "balanced_accuracy"
+    scores = score_predictions(predictions(Y, a=P).assign(probability=np.nan), "binary", "a", SETTINGS)
+    tables = scores.tables
+    assert scores.metric == "balanced_accuracy"
     assert tables["metrics"].set_index("metric").loc[["auc", "brier"], "value"].isna().all()
     assert all(tables[name].empty for name in ("curves", "calibration", "reliability", "net_benefit", "risk_coverage"))
     assert tables["increments"]["verdict"].tolist() == ["not tested"]
@@ -124,6 +126,6 @@ def test_classes_without_probabilities_claim_no_more():
 @pytest.mark.parametrize(("labels", "stated"), [(np.nan, 0.3), (1, 0.3), (np.arange(8) % 2, np.nan)])
 def test_nobody_to_score_or_one_class_is_no_error(labels, stated):
     table = predictions(np.ones(8) * labels, a=np.full(8, stated))
-    tables, facts = score_predictions(table, "binary", "a", SETTINGS)
+    tables = score_predictions(table, "binary", "a", SETTINGS).tables
     assert tables["metrics"].query("metric == 'auc'")["value"].isna().all()
-    assert "nan" not in " ".join(facts["findings"])
+    assert "nan" not in str(answers(tables, "a", "the label", [], SETTINGS.permutations))

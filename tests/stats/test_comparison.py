@@ -7,10 +7,10 @@ from sklearn.metrics import roc_auc_score
 import trimodal
 from tests.support.predictions import cohort, predictions, run
 from trimodal.api.compare import compare
+from trimodal.api.power import Scenario, people_needed, power_table
 from trimodal.errors import UserError
 from trimodal.stats.bootstrap import PredictionArrays
 from trimodal.stats.comparison import rank_systems
-from trimodal.stats.permutation.power import Scenario, people_needed, power_table
 
 UNTESTED = {"evidence.permutations": 0}
 LABELS, FEATURES = cohort(80, good=3, poor=0)

@@ -6,9 +6,9 @@ from sklearn import metrics as sk
 from tests.support.predictions import cohort, predictions, run
 from trimodal.errors import UserError
 from trimodal.stats import bootstrap
-from trimodal.stats.intervals import wilson
+from trimodal.stats.bootstrap import wilson
 from trimodal.stats.metrics import within_fold_auc
-from trimodal.stats.summary import metric_table, seed_table
+from trimodal.stats.scoring import metric_table, seed_table
 
 
 def plain_auc(positive, scores, folds):

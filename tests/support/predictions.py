@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 import trimodal
-from trimodal.stats.permutation.power import shifted
+from trimodal.api.power import shifted
 
 QUICK = {"split.repeats": 2, "evidence.bootstrap": 400, "evidence.permutations": 99}
 

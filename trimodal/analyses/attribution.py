@@ -10,7 +10,8 @@ from trimodal.analyses.base import Analysis, FittedSystems, find_system, require
 from trimodal.analyses.settings import AttributionSettings
 from trimodal.analyses.tasks import on_tasks, tasks_of
 from trimodal.cross_validation.calibrated import CalibratedModel
-from trimodal.cross_validation.loop import FoldResults, cross_predict
+from trimodal.cross_validation.fitting import FoldResults
+from trimodal.cross_validation.loop import cross_predict
 from trimodal.cross_validation.systems import System
 from trimodal.errors import UserError
 from trimodal.fusion.side_by_side import SideBySide
@@ -34,8 +35,8 @@ _METHOD = (
     "with the target. This describes the network, not depression: correlated features share their credit, and it "
     "means nothing where the network's own score is at chance."
 )
-_WORTH_WORKERS = 20_000
-"""Dims times sessions, above which the folds are explained in worker processes."""
+_SECONDS_A_VALUE = 1.5e-3
+"""To explain one dim of one session."""
 
 
 def small_network() -> SequenceHead:
@@ -62,9 +63,9 @@ def attribute(fitted: FittedSystems, settings: AttributionSettings) -> Analysis:
         tasks = sorted(tasks_of(blocks.values())) if settings.by_task else []
         for task in [None, *tasks] if tasks[1:] else [None]:
             own = blocks if task is None else {name: on_tasks(block, [task]) for name, block in blocks.items()}
-            trial = replace(experiment, blocks=own, folds=folds, decision=DecisionSettings())
+            on_task = replace(experiment, blocks=own, folds=folds, decision=DecisionSettings())
             named = replace(system, name=f"{system.name}@attribution {task!r}")
-            found += _classes(replace(fitted, experiment=trial), named, task or ALL_TASKS, settings.top)
+            found += _classes(replace(fitted, experiment=on_task), named, task or ALL_TASKS, settings.top)
     if not (system and found):
         said = "Attribution was left out: no network could be trained on features other than word counts."
         return Analysis(_TITLE, [said], brief=[said])
@@ -144,8 +145,8 @@ def _explain_folds(fitted: FittedSystems, system: System, results: FoldResults) 
             rows.append(tested)
     if not jobs:
         return None
-    small = sum(block.values.size for block in blocks) < _WORTH_WORKERS
-    done = dict(fitted.pool.map(_Fold.explain, jobs, inline=small))
+    seconds = sum(block.values.size for block in blocks) * _SECONDS_A_VALUE
+    done = dict(fitted.pool.map(_Fold.explain, jobs, seconds, torch=True))
     attributions, falls = zip(*(done[at] for at in sorted(done)), strict=True)
     return np.concatenate(rows), np.concatenate(attributions, axis=1), np.concatenate(falls)
 

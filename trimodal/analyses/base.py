@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import pandas as pd
 
-from trimodal.cross_validation.loop import Experiment, FoldResults
+from trimodal.cross_validation.fitting import FoldResults
+from trimodal.cross_validation.folds import Experiment
 from trimodal.cross_validation.systems import System
-from trimodal.cross_validation.tables import prediction_table
+from trimodal.cross_validation.tables import cross_validated_table
 from trimodal.errors import UserError, suggest
 from trimodal.learning.learner import Checkpoints
+from trimodal.names import SystemName
 from trimodal.parallel import Pool
 from trimodal.stats.bootstrap import PredictionArrays
+from trimodal.stats.scoring import PermutationTests
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,14 +24,17 @@ class FittedSystems:
     systems: Sequence[System]
     primary: str
     experiment: Experiment
-    results: FoldResults
     sessions: pd.DataFrame
+    results: FoldResults
+    predictions: pd.DataFrame
+    """`predictions.csv`: in every condition, and with the baselines."""
+    tests: PermutationTests
     draws: int
     pool: Pool
     checkpoints: Checkpoints | None
 
     def arrays(self, systems: Sequence[System], results: FoldResults) -> PredictionArrays:
-        predictions = prediction_table(systems, results, self.experiment, self.sessions)
+        predictions = cross_validated_table(systems, results, self.experiment, self.sessions)
         return PredictionArrays.of(predictions, self.experiment.target.kind, self.draws, self.experiment.seed)
 
 
@@ -45,20 +50,17 @@ class Analysis:
     brief: Sequence[str] = ()
     """Lines for the terminal."""
 
-    def section(self) -> dict[str, Any]:
-        return {"title": self.title, "text": list(self.text), "tables": dict(self.captions), "brief": list(self.brief)}
-
 
 def find_system(systems: Sequence[System], name: str) -> System | None:
     """The system of that name, or else the one over the most modalities of the fusion rule of that name."""
-    found = [system for system in systems if name in (system.name, system.name.partition(":")[2])]
+    found = [system for system in systems if name in (system.name, SystemName.parse(system.name).rule)]
     return max(found, key=lambda system: len(system.modalities), default=None)
 
 
 def require_system(systems: Sequence[System], name: str, place: str) -> System:
     if system := find_system(systems, name):
         return system
-    known = {system.name.rpartition(":")[2] for system in systems}
+    known = {SystemName.parse(system.name).rule or system.name for system in systems}
     raise UserError(f"{place}: these data and this recipe give no system or rule '{name}'. {suggest(name, known)}")
 
 

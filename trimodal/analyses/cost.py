@@ -17,6 +17,7 @@ from trimodal.cross_validation.systems import System, lineage
 from trimodal.errors import UnusableError
 from trimodal.extraction.plan import FeatureSet
 from trimodal.learning.blocks import Block
+from trimodal.terminal import counted
 
 _PROBED = 12
 """Recordings of a modality whose lengths stand for the rest."""
@@ -35,8 +36,8 @@ def encoding_cost(feature_sets: Sequence[FeatureSet]) -> Iterator[str]:
         seconds = next(filter(None, map(_seconds, own)), None)
         length = f", about {_duration(seconds)}" if seconds else ""
         yield (
-            f"{modality}: {_count(items, 'item')}{length}, through {_count(len(own), 'encoder')} "
-            f"and {_count(models, 'pretrained model')}"
+            f"{modality}: {counted(items, 'item')}{length}, through {counted(len(own), 'encoder')} "
+            f"and {counted(models, 'pretrained model')}"
         )
 
 
@@ -98,9 +99,5 @@ def _seconds(feature_set: FeatureSet) -> float | None:
 
 def _duration(seconds: float) -> str:
     if seconds < 90:
-        return _count(max(round(seconds), 1), "second")
-    return _count(round(seconds / 60), "minute") if seconds < 5400 else f"{seconds / 3600:.1f} hours"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+        return counted(max(round(seconds), 1), "second")
+    return counted(round(seconds / 60), "minute") if seconds < 5400 else f"{seconds / 3600:.1f} hours"

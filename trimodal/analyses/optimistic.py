@@ -9,12 +9,15 @@ import pandas as pd
 
 from trimodal.analyses.base import Analysis, FittedSystems, spread_text
 from trimodal.cross_validation.calibrated import Predictions
-from trimodal.cross_validation.loop import FoldResults, as_block, cross_predict
-from trimodal.cross_validation.systems import OBSERVED, System, lineage
+from trimodal.cross_validation.fitting import FoldResults
+from trimodal.cross_validation.loop import cross_predict
+from trimodal.cross_validation.systems import System, lineage
 from trimodal.errors import UserError
 from trimodal.fusion.late import Bayesian, Pooling, search_weights
 from trimodal.heads.estimator import EstimatorHead
+from trimodal.names import OBSERVED
 from trimodal.stats.increments import improvement
+from trimodal.terminal import counted
 
 _COUNT_METRICS = {"binary": "f1_positive", "ordered": "macro_f1", "score": "mae"}
 _COLUMNS = ["system", "metric", "nested", "nested_sd", "optimistic", "optimistic_sd", "gap", "chosen_on_test"]
@@ -67,22 +70,19 @@ def _best_weights(fitted: FittedSystems, system: System) -> Choice | None:
     if isinstance(rule, Bayesian) and rule.prior == "training" and target.kind == "binary":
         everyone = np.union1d(tested, folds[0].train)
         rule = rule.model_copy(update={"prior": float(np.nanmean(target.values[everyone]))})
-    prediction_blocks = [as_block(name, _all_folds(fitted.results, name)) for name in system.inputs]
-    counted = target.labelled[tested] & np.any(
-        [prediction_block.present for prediction_block in prediction_blocks], axis=0
-    )
-    if not counted.any():
+    blocks = [_all_folds(fitted.results, name).as_block(name) for name in system.inputs]
+    scored = target.labelled[tested] & np.any([block.present for block in blocks], axis=0)
+    if not scored.any():
         return None
     number = np.repeat(np.arange(len(folds)), [len(fold.test) for fold in folds])
-    rows = [np.flatnonzero(counted & (number == at)) for at in range(len(folds))]
-    weights, scores = search_weights(rule, prediction_blocks, target.values[tested], rows)
+    rows = [np.flatnonzero(scored & (number == at)) for at in range(len(folds))]
+    weights, scores = search_weights(rule, blocks, target.values[tested], rows)
     chosen = ", ".join(f"{name} {weight:.2f}" for name, weight in zip(system.inputs, weights, strict=True))
     return f"weights {chosen}", "rmse" if target.kind == "score" else "macro_f1", pd.Series(scores)
 
 
 def _all_folds(results: FoldResults, name: str) -> Predictions:
-    parts = (vars(result.tests[OBSERVED]).values() for result in results[name])
-    return Predictions(*map(np.concatenate, zip(*parts, strict=True)))
+    return Predictions.concatenated(result.tests[OBSERVED] for result in results[name])
 
 
 def _best_count(fitted: FittedSystems, system: System) -> Choice | None:
@@ -104,7 +104,7 @@ def _best_count(fitted: FittedSystems, system: System) -> Choice | None:
     if merit.empty:
         return None
     best = int(merit.idxmax())
-    return f"{best} feature{'s' * (best != 1)}", metric, scores.loc[best]
+    return counted(best, "feature"), metric, scores.loc[best]
 
 
 def _by_fold(fitted: FittedSystems, systems: Sequence[System], results: FoldResults, metric: str) -> pd.DataFrame:

@@ -2,18 +2,19 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
 from trimodal.analyses.base import Analysis, FittedSystems, find_system, require_system
 from trimodal.analyses.settings import MOST_TASKS, TaskSettings
-from trimodal.cross_validation.loop import Experiment, cross_predict
-from trimodal.cross_validation.systems import OBSERVED, System, lineage
+from trimodal.cross_validation.folds import Experiment
+from trimodal.cross_validation.loop import cross_predict
+from trimodal.cross_validation.systems import System, lineage
 from trimodal.errors import UserError, suggest
 from trimodal.learning.blocks import Block
 from trimodal.learning.target import Kind
+from trimodal.names import OBSERVED, subsets
 from trimodal.stats.bootstrap import PredictionArrays
 from trimodal.stats.clinical import two_classes
 from trimodal.stats.comparison import rank_systems
@@ -34,7 +35,7 @@ def check_tasks(
 ) -> None:
     for name in settings.systems:
         require_system(systems, name, f"{place}.systems")
-    for task in set(settings.only) - set(tasks):
+    if task := next((task for task in settings.only if task not in tasks), None):
         raise UserError(f"{place}.only: the data have no task '{task}'. {suggest(task, tasks)}")
     chosen = sorted(set(settings.only or tasks))
     if len(chosen) < 2:
@@ -91,16 +92,15 @@ def _every_combination(fitted: FittedSystems, system: System, only: Collection[s
     has = {name: tasks_of([block]) for name, block in experiment.blocks.items()}
     reach = _reach(parts, experiment, has)
     tasks = sorted(task for task in reach[system.name] if task in only or not only)
-    subsets = [subset for size in range(1, len(tasks) + 1) for subset in combinations(tasks, size)]
     if len(tasks) < 2:
         return None
 
     def renamed(name: str, own: set[str], subset: Collection[str]) -> str:
-        """These names keep each fit apart in the memo."""
+        """These names keep each fit apart in the checkpoints."""
         return name if own <= set(subset) else f"{name}@tasks {sorted(own.intersection(subset))}"
 
     systems, blocks, shared = {}, dict(experiment.blocks), dict(experiment.shared)
-    for subset in subsets:
+    for subset in subsets(tasks):
         for part in parts:
             inputs = tuple(renamed(name, (reach if part.late else has)[name], subset) for name in part.inputs)
             new = renamed(part.name, reach[part.name], subset)
@@ -110,8 +110,10 @@ def _every_combination(fitted: FittedSystems, system: System, only: Collection[s
                     blocks[name], shared[name] = on_tasks(blocks[old], subset), shared.get(old, {})
     wider = replace(experiment, blocks=blocks, shared=shared)
     results = cross_predict(list(systems.values()), wider, fitted.pool, fitted.checkpoints, known=fitted.results)
-    whole = [systems[renamed(system.name, reach[system.name], subset)] for subset in subsets]
-    arrays = replace(fitted.arrays(whole, results), series=[(" + ".join(subset), OBSERVED) for subset in subsets])
+    whole = [systems[renamed(system.name, reach[system.name], subset)] for subset in subsets(tasks)]
+    arrays = replace(
+        fitted.arrays(whole, results), series=[(" + ".join(subset), OBSERVED) for subset in subsets(tasks)]
+    )
     arrays = arrays.take(np.flatnonzero(arrays.n).tolist()).paired()
     return arrays if len(arrays.series) > 1 and arrays.counted.any() else None
 

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from trimodal.errors import UserError, suggest
+from trimodal.names import OBSERVED
 from trimodal.results.result import Result
-from trimodal.stats.bootstrap import OBSERVED, PredictionArrays
+from trimodal.stats.bootstrap import PredictionArrays
 from trimodal.stats.comparison import paired_tests, rank_systems
 from trimodal.stats.increments import gain_metric
 

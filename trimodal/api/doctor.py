@@ -18,13 +18,13 @@ from trimodal.errors import UserError
 
 _IMPORT_SECONDS = 300
 _MARK = "trimodal-doctor:"
-# Each trial is a line of input. They run in another process, since a broken binary can end the one that loads it.
-_TRIAL_LOOP = f"""
+# Each check is a line of input. They run in another process, since a broken binary can end the one that loads it.
+_CHECK_LOOP = f"""
 import sys
-for trial in sys.stdin.read().splitlines():
+for check in sys.stdin.read().splitlines():
     scope = {{"note": ""}}
     try:
-        exec(trial, scope)
+        exec(check, scope)
         print("\\n{_MARK}ok", scope["note"], flush=True)
     except Exception as error:
         print("\\n{_MARK}broken", type(error).__name__ + ":", " ".join(str(error).split())[:300], flush=True)
@@ -43,7 +43,7 @@ class Finding:
 @dataclass(frozen=True)
 class Library:
     distribution: str
-    trial: str
+    check: str
     """One line of Python. What it assigns to `note` is shown."""
     use: str
     extra: str | None = None
@@ -54,9 +54,8 @@ LIBRARIES = (
     Library("pandas", "import pandas", "tables"),
     Library("pyarrow", "import pyarrow.csv", "large tables"),
     Library("matplotlib", "import matplotlib.figure", "the report"),
-    Library("soundfile", "import soundfile", "WAV and FLAC"),
     Library("soxr", "import soxr", "resampling"),
-    Library("av", "import av", "video and compressed audio"),
+    Library("av", "from trimodal.media.self_test import check_decoding as c; note = c()", "video and audio"),
     Library("opencv-python-headless", "import cv2; cv2.resize", "faces"),
     Library("openvino", "from trimodal.runtime import openvino_core as c; c().available_devices[0]", "networks"),
     Library("mne", "import mne.io", "EEG"),
@@ -85,7 +84,7 @@ def diagnose(
     yield _cache()
     if folder := os.environ.get("TRIMODAL_MODELS"):
         there = Path(folder).expanduser().is_dir()
-        yield Finding("TRIMODAL_MODELS", "ok" if there else "broken", folder + " is not a folder" * (not there))
+        yield Finding("TRIMODAL_MODELS", "ok" if there else "broken", folder if there else f"{folder} is not a folder")
     yield from check_libraries(LIBRARIES)
     try:
         from trimodal.api.models import models_of
@@ -93,12 +92,12 @@ def diagnose(
 
         yield from map(_model, models_of(Recipe.load(recipe, overrides), language=language))
     except ImportError as error:
-        yield Finding("models", "broken", f"the recipe cannot be read until the libraries are mended: {error}")
+        yield Finding("models", "broken", f"the recipe cannot be read until the libraries are fixed: {error}")
 
 
 def check_libraries(libraries: Sequence[Library]) -> Iterator[Finding]:
     versions = {library: _version(library) for library in libraries}
-    outcomes = _outcomes([library.trial for library in libraries if versions[library]])
+    outcomes = _outcomes([library.check for library in libraries if versions[library]])
     for library in libraries:
         name = library.distribution
         if versions[library]:
@@ -121,25 +120,25 @@ def _version(library: Library) -> str | None:
         return None
 
 
-def _outcomes(trials: list[str]) -> Iterator[str]:
-    """`ok NOTE` or `broken CAUSE` for each. After a trial that ends its process, a new one takes the rest."""
-    while trials:
+def _outcomes(checks: list[str]) -> Iterator[str]:
+    """`ok NOTE` or `broken CAUSE` for each. After a check that ends its process, a new one takes the rest."""
+    while checks:
         try:
             done = subprocess.run(
-                [sys.executable, "-P", "-c", _TRIAL_LOOP],
-                input="\n".join(trials).encode(),
+                [sys.executable, "-P", "-c", _CHECK_LOOP],
+                input="\n".join(checks).encode(),
                 capture_output=True,
                 env=os.environ | _NO_TELEMETRY,
                 timeout=_IMPORT_SECONDS,
                 check=False,
             )
-            output, ending = done.stdout, f"importing it ends Python with status {done.returncode}"
+            output, ending = done.stdout, f"it ends Python with status {done.returncode}"
         except subprocess.TimeoutExpired as error:
-            output, ending = error.stdout or b"", "importing it hangs"
+            output, ending = error.stdout or b"", "it hangs"
         lines = output.decode(errors="replace").splitlines()
         found = [line.removeprefix(_MARK) for line in lines if line.startswith(_MARK)]
-        yield from [*found, f"broken {ending}"][: len(trials)]
-        trials = trials[len(found) + 1 :]
+        yield from [*found, f"broken {ending}"][: len(checks)]
+        checks = checks[len(found) + 1 :]
 
 
 def _machine() -> Finding:

@@ -2,34 +2,30 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from trimodal.api.prediction_files import KEYS, read_prediction_files
+from trimodal.api.prediction_files import read_prediction_files
+from trimodal.api.report import publish
 from trimodal.cache.disk import digest
 from trimodal.cross_validation.calibrated import Predictions
-from trimodal.cross_validation.loop import as_block
-from trimodal.cross_validation.systems import OBSERVED
-from trimodal.cross_validation.tables import prediction_columns, shown_classes
+from trimodal.cross_validation.tables import prediction_table
 from trimodal.errors import UserError, suggest
 from trimodal.fusion.base import Rule
 from trimodal.fusion.late import Pooling
 from trimodal.learning.decision import decide, equal_thresholds
 from trimodal.learning.learner import Inner
 from trimodal.learning.target import Target
-from trimodal.pipeline.announce import announce_result
-from trimodal.pipeline.exclusions import as_exclusions
-from trimodal.pipeline.provenance import describe_target, stamp
+from trimodal.names import OBSERVED, SystemName, fused_name, subsets
+from trimodal.pipeline.summarise import summarise
 from trimodal.recipe.files import overridden
 from trimodal.recipe.recipe import Recipe
-from trimodal.recipe.systems import fused_name
 from trimodal.results.folder import claiming
+from trimodal.results.info import Origin
 from trimodal.results.result import Result
-from trimodal.stats.scoring import score_predictions
 
 _TABLES = ("target", "fusion", "primary", "evidence")
 _UNFITTED = {"weights": "equal", "calibrate": False}
@@ -50,54 +46,34 @@ def evaluate(
     recipe = _recipe(overrides)
     paths = [Path(files)] if isinstance(files, str | Path) else [Path(file) for file in files]
     sessions, systems, target = read_prediction_files(paths, recipe.settings.target)
-    forecasts = {name: _as_forecast(answers, target) for name, answers in sorted(systems.items())}
+    predicted = {name: _as_predictions(answers, target) for name, answers in sorted(systems.items())}
     unsure = {
         name for name, one in systems.items() if target.classes and (one["p0"].isna() & one["prediction"].notna()).any()
     }
-    forecasts |= dict(_fused(recipe, dict(forecasts), unsure, target))
-    primary = fused_name(systems, "voting" if unsure else recipe.settings.primary)
-    known = sessions[[*KEYS, "fold"]].assign(**{name: _numbered(sessions[name]) for name in ("repeat", "fold")})
-    labels, parts = shown_classes(target, target.values), []
-    for name, predicted in forecasts.items():
-        table = known.assign(system=name, condition=OBSERVED, label=labels, **prediction_columns(target, predicted))
-        if not unsure.isdisjoint(name.partition(":")[0].split("+")):
-            table[list(table.filter(like="probability"))] = np.nan
-        parts.append(table.drop(columns=["threshold", "quality"], errors="ignore"))
-    predictions = pd.concat(parts, ignore_index=True)
-    predictions["reason"] = np.where(predictions["abstained"], "no prediction was given, or the votes tie", "")
-    covariates = sessions.drop(columns=["repeat", "fold"]).drop_duplicates(KEYS[:2])
-    tables, facts = score_predictions(
-        predictions,
-        target.kind,
-        primary,
-        recipe.settings.evidence,
-        covariates=covariates,
-        classes=target.classes,
-        target=target.describe(),
-        seed=seed,
-    )
-    identity = {"predictions": digest(predictions.to_csv()), "recipe": digest(recipe.resolved()), "seed": str(seed)}
-    counts = {"participants": sessions["participant"].nunique(), "sessions": len(covariates)}
-    info = {
+    predicted |= dict(_fused(recipe, dict(predicted), unsure, target))
+    tested = sessions.assign(**{name: _numbered(sessions[name]) for name in ("repeat", "fold")})
+    series = {(name, OBSERVED): one for name, one in predicted.items()}
+    table = prediction_table(tested, target, series, "no prediction was given, or the votes tie")
+    table = table.drop(columns=["threshold", "quality"], errors="ignore")
+    classes_only = [name for name in predicted if unsure.intersection(SystemName.parse(name).modalities)]
+    table.loc[table["system"].isin(classes_only), list(table.filter(like="probability"))] = np.nan
+
+    rows = np.flatnonzero(~sessions.duplicated(["participant", "session"]))
+    people = sessions["participant"].nunique()
+    origin: Origin = {
         "command": "evaluate",
-        "primary": primary,
+        "primary": fused_name(systems, "voting" if unsure else recipe.settings.primary),
         "modalities": sorted(systems),
-        "target": describe_target(target),
         "split": {"name": "given", "description": "the folds in the files", "partition": "as given"},
-        "data": {"layout": "predictions", "synthetic": False, **counts},
+        "data": {"layout": "predictions", "synthetic": False, "participants": people, "sessions": len(rows)},
         "notes": [_NOTE],
         "recipe": {name: table for name, table in recipe.resolved().items() if name in _TABLES},
         "seed": seed,
-        **stamp(),
-        "identity": identity,
+        "identity": {"predictions": digest(table.to_csv()), "recipe": digest(recipe.resolved()), "seed": str(seed)},
     }
-    result = Result(
-        info | facts, {"predictions": predictions, **tables, "exclusions": as_exclusions([], known, labels)}
-    )
-    with claiming(out, identity):
-        result = result if out is None else result.save(Path(out))
-    announce_result(result)
-    return result
+    covariates = sessions.drop(columns=["repeat", "fold"]).take(rows)
+    with claiming(out, origin["identity"]):
+        return publish(summarise(table, origin, target.take(rows), covariates, recipe.settings.evidence), out)
 
 
 def _recipe(overrides: Mapping[str, Any] | None) -> Recipe:
@@ -123,8 +99,8 @@ def _fits_nothing(rule: Rule) -> bool:
     return rule.weights == "equal" or isinstance(rule.weights, dict)
 
 
-def _as_forecast(answers: pd.DataFrame, target: Target) -> Predictions:
-    """With cuts that give each file's own decision, whatever threshold its maker used."""
+def _as_predictions(answers: pd.DataFrame, target: Target) -> Predictions:
+    """With thresholds that give each file's own decision, whatever threshold its maker used."""
     decided, quality = answers["prediction"].to_numpy(dtype=float), np.ones(len(answers))
     if target.kind == "score":
         return Predictions(decided[:, None], np.ones((len(decided), 1)), quality)
@@ -144,18 +120,15 @@ def _fused(
     """Systems without probabilities can only vote."""
     nobody = np.empty(0, dtype=int)
     smallest = 2 if len(given) <= _EVERY_SUBSET_UP_TO else len(given) - 1
-    for subset in (subset for size in range(smallest, len(given) + 1) for subset in combinations(given, size)):
-        blocks = [as_block(name, given[name]) for name in subset]
+    for subset in subsets(list(given), smallest):
+        blocks = [given[name].as_block(name) for name in subset]
+        untrained = [block.take(nobody) for block in blocks]
         for name, rule in recipe.rules.items():
             if rule.decides or unsure.isdisjoint(subset):
-                fitted = rule.fit(
-                    [block.take(nobody) for block in blocks], target.take(nobody), Inner(nobody, nobody), 0
-                )
-                values = fitted.predict(blocks)
+                values = rule.fit(untrained, target.take(nobody), Inner(nobody, nobody), 0).predict(blocks)
                 if rule.decides and target.classes:
-                    values[
-                        np.isclose(values, values.max(axis=1, keepdims=True), rtol=1e-14, atol=0).sum(axis=1) > 1
-                    ] = np.nan
+                    leading = np.isclose(values, values.max(axis=1, keepdims=True), rtol=1e-14, atol=0)
+                    values[leading.sum(axis=1) > 1] = np.nan
                 thresholds = np.tile(equal_thresholds(target.width), (len(values), 1))
                 yield fused_name(subset, name), replace(given[subset[0]], values=values, thresholds=thresholds)
 

@@ -20,7 +20,6 @@ from trimodal.files import new_folder
 from trimodal.learning.blocks import Block
 from trimodal.parallel import Pool
 from trimodal.pipeline.plan import make_plan
-from trimodal.pipeline.provenance import plan_identity
 from trimodal.recipe.recipe import Recipe
 from trimodal.report.content import FEWEST_IN_A_GROUP
 from trimodal.results.result import Result
@@ -70,8 +69,8 @@ def _write_aggregates(result: Result, folder: Path) -> None:
         if "group" in table:
             table = table[table["n" if "n" in table else "people"] >= FEWEST_IN_A_GROUP]
         write_table(table, folder / f"{name}.csv")
-    facts = {name: result.info[name] for name in _PUBLIC_FACTS if name in result.info}
-    facts["split"] = {name: result.info["split"][name] for name in ("description", "partition")}
+    facts = {name: fact for name, fact in result.info.items() if name in _PUBLIC_FACTS}
+    facts["split"] = {name: fact for name, fact in result.info["split"].items() if name in ("description", "partition")}
     (folder / "summary.json").write_text(json.dumps(facts, indent=1, ensure_ascii=False), encoding="utf-8")
     assert result.folder is not None
     shutil.copy(result.folder / "report.html", folder)
@@ -98,13 +97,13 @@ def _write_features(result: Result, split: Split, data: Any, workers: int | None
     plan = make_plan(corpus, recipe, split, info["split"]["partition"] == "test", info["seed"])
     with Pool(workers) as pool:
         extraction = extract_blocks(corpus, plan.feature_sets, pool, recipe.settings.extraction)
-    if (extraction.fingerprint, plan_identity(plan)["labels"]) != (
+    if (extraction.fingerprint, plan.identity()["labels"]) != (
         info["data"]["fingerprint"],
         info["identity"]["labels"],
     ):
         raise UserError(f"{data}: these are not the recordings and labels of that run. Name those with --data.")
     sessions = corpus.sessions.assign(label=shown_classes(plan.target, plan.target.values))
-    columns = {name: _feature_column(block) for name, block in extraction.blocks.items() if block.present.any()}
+    columns = {name: _feature_column(block) for name, block in extraction.usable.items()}
     table = pa.table({name: pa.array(sessions[name], from_pandas=True) for name in sessions} | columns)
     names = {name: extraction.blocks[name].names for name in columns}
     table = table.filter(plan.in_split)
@@ -114,7 +113,7 @@ def _write_features(result: Result, split: Split, data: Any, workers: int | None
 
 
 def _feature_column(block: Block) -> pa.Array:
-    """A list of pooled features for each session; null where the channel is missing."""
+    """A list of pooled features for each session; null where the modality is missing."""
     offsets = np.r_[0, np.cumsum(block.present * block.values.shape[1])]
     return pa.LargeListArray.from_arrays(offsets, block.values[block.present].ravel(), mask=pa.array(~block.present))
 
@@ -124,8 +123,8 @@ def _write_dataset(table: pa.Table, split: Split, folder: Path) -> None:
     from datasets import Dataset, DatasetDict
 
     first = [fold for fold in split.folds if fold.repeat == split.folds[0].repeat]
-    sides: Mapping[str, tuple[str, ...]] = split.partitions or {f"fold_{fold.number}": fold.test for fold in first}
+    partitions: Mapping[str, tuple[str, ...]] = split.partitions or {f"fold_{fold.number}": fold.test for fold in first}
     people = table["participant"].to_pandas()
-    marks = {name: people.isin(side).to_numpy() for name, side in sides.items()}
+    marks = {name: people.isin(members).to_numpy() for name, members in partitions.items()}
     marks.setdefault("train", ~np.any(list(marks.values()), axis=0))  # those whom no fold tests
     DatasetDict({name: Dataset(table.filter(mark)) for name, mark in marks.items() if mark.any()}).save_to_disk(folder)

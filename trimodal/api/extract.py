@@ -7,8 +7,8 @@ from typing import Any
 from trimodal.corpora.corpus import Corpus
 from trimodal.extraction.extract import Extraction, extract_blocks
 from trimodal.parallel import Pool
-from trimodal.pipeline.analyses import check_transcriber
-from trimodal.pipeline.announce import announce_channels, announce_data
+from trimodal.pipeline.announce import announce_data, announce_feature_sets
+from trimodal.pipeline.features import check_installed
 from trimodal.pipeline.plan import feature_sets_for, open_corpus
 from trimodal.recipe.recipe import Recipe
 from trimodal.terminal import console
@@ -28,9 +28,9 @@ def extract(
     corpus = open_corpus(corpus, settings)
     feature_sets = feature_sets_for(corpus, settings)
     announce_data(corpus, settings)
-    announce_channels(feature_sets)
+    announce_feature_sets(feature_sets)
     if not cluster:
-        check_transcriber(feature_sets)
+        check_installed(feature_sets)
     with Pool(workers, cluster, device) as pool:
         extraction = extract_blocks(corpus, feature_sets, pool, settings.settings.extraction)
     for name, block in extraction.blocks.items():

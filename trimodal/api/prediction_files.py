@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from trimodal.corpora.corpus import Corpus, Item
+from trimodal.corpora.identity import id_key
 from trimodal.corpora.labels import class_key, resolve_target
 from trimodal.errors import UserError
 from trimodal.learning.target import Target, TargetSettings
+from trimodal.stats.confounds import ACQUISITION, DEMOGRAPHICS
 from trimodal.tables import is_blank, normalise_name, read_table, to_numbers
 
 KEYS = ["participant", "session", "repeat"]
@@ -25,7 +27,7 @@ _SPELLINGS = {
     "system": ("system",),
     "condition": ("condition",),
 }
-COVARIATES = ("age", "sex", "education", "site", "device")
+COVARIATES = (*DEMOGRAPHICS, *ACQUISITION)
 
 
 def read_prediction_files(
@@ -115,8 +117,12 @@ def _refuse(table: pd.DataFrame, wrong: pd.Series, cause: str) -> None:
 def _refuse_disagreement(rows: pd.DataFrame) -> None:
     folds = rows.groupby(["participant", "repeat"])["fold"].transform("nunique")
     _refuse(rows, folds > 1, "another file has this person in another fold. Compare systems on one split.")
-    spellings = rows["participant"].groupby(rows["participant"].str.lstrip("0")).transform("nunique")
-    _refuse(rows, spellings > 1, "this id also occurs with other leading zeros. Spell it alike in every file.")
+    spellings = rows["participant"].groupby(rows["participant"].map(id_key)).transform("nunique")
+    _refuse(
+        rows,
+        spellings > 1,
+        "this id also occurs with other leading zeros or in another case. Spell it alike in every file.",
+    )
     rows["fold"] = rows.groupby(["participant", "repeat"])["fold"].transform("first").fillna("1")
 
 

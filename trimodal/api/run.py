@@ -4,23 +4,23 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from trimodal.api.report import publish
 from trimodal.cache.disk import DiskCache, digest
 from trimodal.corpora.corpus import Corpus
-from trimodal.cross_validation.loop import Checkpoints, cross_predict
-from trimodal.cross_validation.tables import cost_table, prediction_table
-from trimodal.errors import UserError
+from trimodal.extraction.extract import Extraction
 from trimodal.parallel import Pool
-from trimodal.pipeline.analyses import analyse, check_systems, check_transcriber
-from trimodal.pipeline.announce import announce_plan, announce_result, announce_time
-from trimodal.pipeline.exclusions import exclusion_table
-from trimodal.pipeline.plan import Study, make_plan, open_corpus, prepare
-from trimodal.pipeline.provenance import describe_run, plan_identity, study_identity
-from trimodal.pipeline.summarise import assess, check_evidence
+from trimodal.pipeline.analyses import analyse
+from trimodal.pipeline.announce import announce_plan, announce_time
+from trimodal.pipeline.describe import run_identity
+from trimodal.pipeline.features import check_installed, extract_features
+from trimodal.pipeline.fit import fit, refit_primary, with_pretrained, with_usable_systems
+from trimodal.pipeline.plan import Plan, make_plan, open_corpus
+from trimodal.pipeline.summarise import summarise_run
 from trimodal.recipe.recipe import Recipe
 from trimodal.results.folder import claiming, refuse_other_run
 from trimodal.results.people import save_people
 from trimodal.results.result import Result
-from trimodal.results.saved_model import refit_primary, save_model
+from trimodal.results.saved_model import save_model
 from trimodal.splits.read import write_split
 from trimodal.splits.split import Split
 
@@ -43,45 +43,32 @@ def run(
     `overrides` changes settings by dotted key. With `out`, the run's folder and report are written there. With train,
     dev and test partitions, only `final` scores the test people.
     """
-    if seed < 0:
-        raise UserError(f"seed: {seed} is negative. Give 0 or more.")
-    settings = Recipe.load(recipe, overrides)
-    scored = "none" if split or settings.settings.split.name else "test" if final else "dev"
-    plan = make_plan(open_corpus(corpus, settings, scored), settings, split, final, seed)
-    check_evidence(plan)
-    check_systems(plan)
+    loaded = Recipe.load(recipe, overrides)
+    scored = "none" if split or loaded.settings.split.name else "test" if final else "dev"
+    plan = make_plan(open_corpus(corpus, loaded, scored), loaded, split, final, seed)
+    with_pretrained(plan.systems)  # a mistaken `pretrained` is refused before any recording is opened
     announce_plan(plan)
     if not cluster:
-        check_transcriber(plan.feature_sets)
-    with Pool(workers, cluster, device) as pool, claiming(out, plan_identity(plan)) as scratch:
-        study = prepare(plan, pool)
-        announce_time(study)
-        result = _evaluate(study, pool) if scratch is None else _evaluate_into(scratch, study, pool)
-    announce_result(result)
+        check_installed(plan.feature_sets)
+    with Pool(workers, cluster, device) as pool, claiming(out, plan.identity()) as scratch:
+        extraction = extract_features(plan, pool)
+        plan = with_usable_systems(plan, extraction)
+        announce_time(plan, extraction)
+        return publish(_results(plan, extraction, pool, scratch), out)
+
+
+def _results(plan: Plan, extraction: Extraction, pool: Pool, scratch: Path | None) -> Result:
+    """With a folder to write to, costly fits are kept in `scratch`, and the model and the split are saved."""
+    checkpoints = {}
+    if scratch:
+        identity = run_identity(plan, extraction)
+        refuse_other_run(scratch.parent, identity)
+        checkpoints = {part: DiskCache(scratch / digest([identity, part])) for part in ("folds", "score", "model")}
+    fitted = fit(plan, extraction, pool, checkpoints.get("folds"))
+    result = analyse(summarise_run(plan, extraction, fitted), plan, extraction, fitted, checkpoints.get("score"))
+    if scratch:
+        folder, refitted = scratch.parent, refit_primary(fitted, checkpoints["model"])
+        save_model(folder / "model", plan.recipe, plan.corpus, plan.feature_sets, fitted, refitted)
+        save_people(folder, plan.corpus, extraction)
+        write_split(plan.split, folder / "split.json")
     return result
-
-
-def _evaluate(
-    study: Study, pool: Pool, checkpoints: Checkpoints | None = None, score_checkpoints: Checkpoints | None = None
-) -> Result:
-    results = cross_predict(study.systems, study.experiment, pool, checkpoints)
-    predictions = prediction_table(study.systems, results, study.experiment, study.plan.corpus.sessions)
-    tables, facts = assess(study, results, predictions, pool, checkpoints)
-    tables |= {"exclusions": exclusion_table(study), "costs": cost_table(study.systems, results)}
-    for analysis in analyse(study, results, tables, pool, checkpoints, score_checkpoints):
-        tables |= analysis.tables
-        facts["sections"] = [*facts.get("sections", ()), analysis.section()]
-    return Result(describe_run(study) | facts, tables)
-
-
-def _evaluate_into(scratch: Path, study: Study, pool: Pool) -> Result:
-    folder, identity = scratch.parent, study_identity(study)
-    refuse_other_run(folder, identity)
-    result = _evaluate(
-        study, pool, DiskCache(scratch / digest(identity)), DiskCache(scratch / digest([identity, "score"]))
-    )
-    refit = refit_primary(study, pool, DiskCache(scratch / digest([identity, "refit"])))
-    save_model(folder, study, refit, result.predictions)
-    save_people(folder, study.plan.corpus, study.extraction)
-    write_split(study.plan.split, folder / "split.json")
-    return result.save(folder)

@@ -1,15 +1,10 @@
 """Tracking videos into CSV files."""
 
-import multiprocessing
-import os
 import secrets
 import shutil
-import sys
-import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, as_completed
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from os.path import commonpath
@@ -18,19 +13,17 @@ from pathlib import Path
 from trimodal.cache.models import fetch
 from trimodal.corpora.recordings import VIDEOS
 from trimodal.errors import UnusableError, UserError
-from trimodal.files import replacing
-from trimodal.hardware import Resources, using_resources
+from trimodal.files import begins_with, refuse_to_overwrite, replacing
 from trimodal.media.face.decoder import FaceDecoder
 from trimodal.media.face.export import CSV_HEADER, csv_rows, overlay_writer
 from trimodal.media.face.track import FACE_MODEL
 from trimodal.parallel import Crash, Pool
 from trimodal.records import Source
 from trimodal.terminal import progress
-from trimodal.watchdog import follow_parent, watching
+from trimodal.watchdog import watching
 
 _OVERLAY = "_overlay.mp4"
 _STALL_SECONDS = 300
-_START_NATIVE_THREADS = ("av", "cv2", "openvino", "pyarrow", "torch")
 
 
 @dataclass(frozen=True)
@@ -62,14 +55,10 @@ def track_videos(
     fetch(FACE_MODEL)
     queue = sorted(jobs, key=lambda job: -job.video.stat().st_size)
     track = partial(_watched, partial(_track, settings=settings, overlay=overlay, staging=staging))
-    results: dict[Tracked, Tracked | Crash] = {}
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, staging, ignore_errors=True)
-        pool = stack.enter_context(Pool(workers))
-        if _can_fork():
-            results |= _on_forks(track, queue, pool.workers)
-        left = [job for job in queue if job not in results]
-        results |= {left[at]: result for at, result in progress(pool.map_surviving(track, left), len(left), "Tracking")}
+        pool = stack.enter_context(Pool(workers, fork=True))  # a new process takes as long to start as a short clip
+        results = {queue[at]: done for at, done in progress(pool.map_surviving(track, queue), len(queue), "Tracking")}
     crashed = "decoding it crashed, or made no progress"
     return [
         Tracked(job.video, job.table, problem=crashed) if isinstance(result := results[job], Crash) else result
@@ -99,47 +88,14 @@ def _plan(videos: Sequence[Path], out: Path) -> list[Tracked]:
         tables = [folder / table.name for folder, table in zip(folders, tables, strict=True)]
     if table := _clash(tables):
         raise UserError(f"{table}: two videos would both be written here. Rename one of them.")
-    for table in filter(Path.is_file, tables):
-        with table.open("rb") as file:
-            if file.read(len(CSV_HEADER)) != CSV_HEADER:
-                raise UserError(f"{table}: this file is not a track, and would be lost. Choose another --out.")
+    for table in tables:
+        refuse_to_overwrite(table, "a track", begins_with(CSV_HEADER))
     return [Tracked(video, table) for video, table in zip(videos, tables, strict=True)]
 
 
 def _clash(tables: Sequence[Path]) -> Path | None:
     counts = Counter(str(table).casefold() for table in tables)
     return next((table for table in tables if counts[str(table).casefold()] > 1), None)
-
-
-def _can_fork() -> bool:
-    """A fork is safe only in a process that has a single thread, as the command's has."""
-    return sys.platform == "linux" and threading.active_count() == 1 and not sys.modules.keys() & _START_NATIVE_THREADS
-
-
-def _on_forks(track: _Work, jobs: Sequence[Tracked], cores: int) -> dict[Tracked, Tracked]:
-    """The results up to the first crash. Forks start at once, where new processes take as long as a short clip."""
-    import loky
-
-    executor = loky.ProcessPoolExecutor(
-        max(1, min(cores, len(jobs))),
-        context=multiprocessing.get_context("fork"),
-        initializer=follow_parent,
-        initargs=(os.getpid(),),
-    )
-    results = {}
-    try:
-        with suppress(BrokenExecutor):
-            futures = {executor.submit(_allowed, track, job, max(1, cores // len(jobs))): job for job in jobs}
-            for future in progress(as_completed(futures), len(jobs), "Tracking"):
-                results[futures[future]] = future.result()
-    finally:
-        executor.shutdown(kill_workers=True)
-    return results
-
-
-def _allowed(track: _Work, job: Tracked, threads: int) -> Tracked:
-    with using_resources(Resources(threads)):
-        return track(job)
 
 
 def _watched(track: _Work, job: Tracked) -> Tracked:

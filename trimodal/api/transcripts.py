@@ -1,7 +1,7 @@
-"""Exporting transcripts for correction, and saying where a run's text came from."""
+"""Exporting transcripts for correction."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -11,12 +11,10 @@ from trimodal.cache.disk import DiskCache
 from trimodal.cache.models import fetch
 from trimodal.corpora.corpus import Corpus, Item, Problem
 from trimodal.errors import UnusableError, UserError
-from trimodal.extraction.plan import FeatureSet
 from trimodal.extraction.worker import failure
 from trimodal.files import write_atomically
 from trimodal.media.base import Request
 from trimodal.media.sources import content_digest
-from trimodal.media.text import SPOKEN
 from trimodal.media.text.corrections import as_text, recording_code, transcripts_in
 from trimodal.media.text.decoder import TextDecoder, untranscribed
 from trimodal.media.text.turns import Turn
@@ -71,32 +69,6 @@ def export_transcripts(
                     reason = "transcribing it crashed or stalled" if isinstance(result, Crash) else result.reason
                     export.problems.append(Problem(item.participant, source.place, reason, "text", item.session))
     return export
-
-
-def transcript_notes(corpus: Corpus, feature_sets: Sequence[FeatureSet]) -> list[str]:
-    """Sentences for the report's first screen: what was recognised by machine, and whether corrections were used."""
-    reading = [feature_set for feature_set in feature_sets if feature_set.encoder.slot(feature_set.modality) == "text"]
-    decoder = next(
-        (feature_set.decoder for feature_set in reading if isinstance(feature_set.decoder, TextDecoder)), None
-    )
-    if decoder is None:
-        return []
-    sources = [source for item in corpus.items if (source := decoder.pick(item.sources, "text"))]
-    heard = [source for source in sources if source.kind in SPOKEN]
-    notes = []
-    if heard and decoder.transcriber:
-        model = Path(decoder.transcriber.model_ref().name).name
-        notes.append(f"The text of {len(heard)} of {len(sources)} items was transcribed by {model}, and not corrected.")
-    if whole := sum(not source.others for source in heard):
-        notes.append(
-            f"The speakers were not separated in {whole} transcribed recordings: "
-            "if an interviewer is heard in them, those words count as the participant's."
-        )
-    if files := set(decoder.corrected.values()):
-        used = len(files & {source.path for source in sources})
-        unused = "" if used == len(files) else " The others match no recording, or its turns have changed since."
-        notes.append(f"Of {len(files)} transcripts in the corrections folder, {used} were used.{unused}")
-    return notes
 
 
 def _unexported(corpus: Corpus, folder: Path, export: Export) -> list[tuple[str, Item, Job]]:

@@ -5,27 +5,28 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from trimodal.api.predict import Application, apply_model, load_unchanged
+from trimodal.api.report import publish
 from trimodal.cache.disk import digest
 from trimodal.corpora.corpus import Corpus, Problem
 from trimodal.corpora.labels import resolve_target
-from trimodal.cross_validation.systems import OBSERVED
-from trimodal.cross_validation.tables import NO_MODALITY, prediction_columns, shown_classes
+from trimodal.cross_validation.tables import prediction_table
 from trimodal.errors import UserError
+from trimodal.extraction.extract import Extraction
 from trimodal.learning.target import Target, TargetSettings
+from trimodal.names import OBSERVED
 from trimodal.parallel import Pool
-from trimodal.pipeline.announce import announce_result
 from trimodal.pipeline.covariates import covariates_of
-from trimodal.pipeline.exclusions import as_exclusions
+from trimodal.pipeline.describe import describe_data
+from trimodal.pipeline.features import extract_for_model
 from trimodal.pipeline.plan import open_corpus
-from trimodal.pipeline.provenance import describe_data, describe_target, stamp
+from trimodal.pipeline.summarise import summarise
 from trimodal.recipe.files import overridden
-from trimodal.results.folder import claiming, refuse_other_run
+from trimodal.results.folder import claiming
+from trimodal.results.info import Origin
 from trimodal.results.people import people_met
 from trimodal.results.result import Result
-from trimodal.stats.scoring import score_predictions
+from trimodal.results.saved_model import SavedModel
 
 
 def validate(
@@ -42,20 +43,15 @@ def validate(
 
     People with an id or a recording that the run's corpus also had are left out; with `ids_differ`, the latter only.
     """
-    model = load_unchanged(run, overrides)
+    model = SavedModel.load(run, overrides)
     corpus = open_corpus(data, model.recipe)
     asked = TargetSettings.parse(overridden({}, overrides).get("target", {}), "target")
     target = _mapped_target(corpus, asked, model.target)
     identity = {"model": digest([model.description, ids_differ]), "labels": digest(target.values.tolist())}
     with Pool(workers, device=device) as pool, claiming(out, identity):
-        applied = apply_model(model, corpus, pool)
-        identity["features"] = applied.extraction.key
-        result = _score(applied, target, people_met(Path(run), corpus, applied.extraction, ids_differ), identity)
-        if out is not None:
-            refuse_other_run(Path(out), identity)
-            result = result.save(Path(out))
-    announce_result(result)
-    return result
+        extraction = extract_for_model(model, corpus, pool)
+        met = people_met(Path(run), corpus, extraction, ids_differ)
+        return publish(_score(model, corpus, extraction, target, met, identity | {"features": extraction.key}), out)
 
 
 def _mapped_target(corpus: Corpus, asked: TargetSettings, trained: Target) -> Target:
@@ -76,59 +72,51 @@ def _mapped_target(corpus: Corpus, asked: TargetSettings, trained: Target) -> Ta
     return target
 
 
-def _score(applied: Application, target: Target, met: Mapping[str, str], identity: dict[str, str]) -> Result:
-    model, corpus, sessions = applied.model, applied.corpus, applied.corpus.sessions
+def _score(
+    model: SavedModel,
+    corpus: Corpus,
+    extraction: Extraction,
+    target: Target,
+    met: Mapping[str, str],
+    identity: dict[str, str],
+) -> Result:
+    sessions, settings = corpus.sessions, model.recipe.settings.evidence
     new = ~sessions["participant"].isin(list(met)).to_numpy()
     if not (new & target.labelled).any():
         raise UserError(
             "Every labelled person of these data was also in the run's corpus, so nobody is left to validate on. "
             "If the two corpora only number their people alike, say so with --ids-differ."
         )
-    labels, primary = shown_classes(target, target.values), model.description["primary"]
-    predictions = pd.concat(
-        sessions.assign(
-            repeat=1, fold=1, system=name, condition=OBSERVED, label=labels, **prediction_columns(target, one)
-        )[new]
-        for name, one in applied.forecasts.items()
-    ).reset_index(drop=True)
-    predictions["reason"] = np.where(predictions["abstained"], NO_MODALITY, "")
-    settings = model.recipe.settings.evidence
-    tables, facts = score_predictions(
-        predictions,
-        target.kind,
-        primary,
-        settings,
-        covariates=covariates_of(corpus, target, settings),
-        classes=target.classes,
-        target=target.describe(),
-        flow=[("found", sessions), ("new to the model", sessions[new]), ("labelled", sessions[new & target.labelled])],
-    )
+    rows = np.flatnonzero(new)
+    predicted = model.predict({name: block.take(rows) for name, block in extraction.blocks.items()})
+    series = {(name, OBSERVED): predictions for name, predictions in predicted.items()}
     in_both = [
         Problem(person, "", f"also in the model's own corpus: {met[person]}", "", session)
         for person, session in sessions[~new].itertuples(index=False)
     ]
-    tables = {
-        "predictions": predictions,
-        **tables,
-        "exclusions": as_exclusions([*applied.problems, *in_both], sessions, labels),
-    }
     notes = [
         f"Label mapping: the model was trained on {model.target.describe()}; it is scored against {target.describe()}.",
         f"{len(met)} people who were also in the model's own corpus were left out.",
-        *["The model was trained on synthetic data."] * model.description["synthetic"],
-        *corpus.notes,
     ]
-    info = {
+    if model.description["synthetic"]:
+        notes.append("The model was trained on synthetic data.")
+    origin: Origin = {
         "command": "validate",
-        "primary": primary,
-        "modalities": sorted({block.modality for block in applied.blocks.values()}),
-        "target": describe_target(target),
+        "primary": model.primary,
+        "modalities": sorted({block.modality for block in extraction.blocks.values()}),
         "split": {"name": "external", "description": "an unchanged model on another corpus", "partition": "external"},
-        "data": describe_data(corpus, applied.extraction),
-        "notes": notes,
+        "data": describe_data(corpus, extraction),
+        "notes": [*notes, *corpus.notes],
         "recipe": model.recipe.resolved(),
         "seed": 0,
-        **stamp(),
         "identity": identity,
     }
-    return Result(info | facts, tables)
+    return summarise(
+        prediction_table(sessions[new].assign(repeat=1, fold=1), target.take(rows), series),
+        origin,
+        target,
+        covariates_of(corpus, target, settings),
+        settings,
+        stages={"found": sessions, "new to the model": sessions[new], "labelled": sessions[new & target.labelled]},
+        problems=[*extraction.problems, *in_both],
+    )

@@ -31,7 +31,7 @@ def verify_split(
     split = split if isinstance(split, Split) else read_split(split)
     checks = [
         Check("split", "ok", split.describe()),
-        Check("overlap", "ok", "nobody is on two sides, or tested twice in a repeat"),
+        Check("overlap", "ok", "nobody is in two partitions, or tested twice in a repeat"),
         _checksum(split, checksum),
     ]
     if corpus is None:
@@ -63,7 +63,7 @@ def _coverage(split: Split, present: set[str], labelled: set[str]) -> Check:
         gaps.append(f"in the data but not in the split, so a run excludes them: {some(outside)}")
     for fold in split.folds:
         if absent := listed.difference(*fold.partitions.values()):
-            gaps.append(f"{fold.place} has no side for {some(absent)}")
+            gaps.append(f"{fold.place} has no partition for {some(absent)}")
     for repeat in sorted({fold.repeat for fold in split.folds}):
         tests = [fold.test for fold in split.folds if fold.repeat == repeat]
         if len(tests) > 1 and (untested := listed.difference(*tests)):
@@ -72,7 +72,7 @@ def _coverage(split: Split, present: set[str], labelled: set[str]) -> Check:
         return Check("coverage", "FAILED", "; ".join(gaps[:5]))
     if outside := present - listed:
         return Check("coverage", "note", f"not in the split, and without a label: {some(outside)}")
-    return Check("coverage", "ok", f"all {len(listed)} people have a side throughout")
+    return Check("coverage", "ok", f"all {len(listed)} people have a partition throughout")
 
 
 def _missing_ids(split: Split, present: set[str]) -> Check:
@@ -81,38 +81,40 @@ def _missing_ids(split: Split, present: set[str]) -> Check:
     return Check("missing ids", "ok", "the data have everybody in the split")
 
 
-def _side_groups(split: Split) -> Iterator[tuple[str, Mapping[str, Sequence[str]]]]:
+def _partitionings(split: Split) -> Iterator[tuple[str, Mapping[str, Sequence[str]]]]:
     if split.partitions:
         yield "the split", split.partitions
     yield from ((fold.place, fold.partitions) for fold in split.folds)
 
 
 def _duplicates(split: Split, corpus: Corpus) -> Check:
-    sides = [(place, [set(side) for side in group.values()]) for place, group in _side_groups(split)]
+    partitions = [(place, [set(members) for members in group.values()]) for place, group in _partitionings(split)]
     crossing = []
     for copies in duplicate_recordings(corpus):
         people, path = {item.participant for item, _ in copies}, copies[0][1].place or "given in place"
-        for place, group in sides:
-            if sum(not side.isdisjoint(people) for side in group) > 1:
-                crossing.append(f"{some(people)} have the same recording ({path}), and are on two sides of {place}")
+        for place, group in partitions:
+            if sum(not members.isdisjoint(people) for members in group) > 1:
+                crossing.append(
+                    f"{some(people)} have the same recording ({path}), and are in two partitions of {place}"
+                )
                 break
     if crossing:
         more = f"; and {len(crossing) - 5} more" if len(crossing) > 5 else ""
         return Check("duplicates", "FAILED", f"{'; '.join(crossing[:5])}{more}. Give one person one id.")
-    return Check("duplicates", "ok", "no recording is on two sides")
+    return Check("duplicates", "ok", "no recording is in two partitions")
 
 
 def _classes(split: Split, classes: Mapping[str, set[str]]) -> Check:
     labelled = set[str]().union(*classes.values())
     lacking = [
         (role, f"{role} of {place} has nobody of class '{name}'")
-        for place, sides in _side_groups(split)
-        for role, side in sides.items()
+        for place, partitions in _partitionings(split)
+        for role, members in partitions.items()
         for name, held in classes.items()
-        if held and held.isdisjoint(side) and (role == "train" or not labelled.isdisjoint(side))
+        if held and held.isdisjoint(members) and (role == "train" or not labelled.isdisjoint(members))
     ]
     if untrained := [finding for role, finding in lacking if role == "train"]:
         return Check("classes", "FAILED", "; ".join(untrained[:5]))
     if lacking:
         return Check("classes", "note", "; ".join(finding for _, finding in lacking[:5]))
-    return Check("classes", "ok", "every side with labels has every class")
+    return Check("classes", "ok", "every partition with labels has every class")

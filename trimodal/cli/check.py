@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import trimodal
 from trimodal.cli.options import DataArgument, Overrides
 from trimodal.errors import UserError
+from trimodal.recipe.files import parse_overrides, read_recipe
 from trimodal.terminal import console
 
 if TYPE_CHECKING:
@@ -20,11 +22,8 @@ def check(
     overrides: Overrides = None,
 ) -> None:
     """Show what a corpus holds and every problem in it, without loading a model."""
-    from trimodal.corpora.inspection import inspect_corpus
-    from trimodal.corpora.layouts import load
     from trimodal.learning.target import TargetSettings
     from trimodal.media.base import DECODERS
-    from trimodal.recipe.files import parse_overrides, read_recipe
 
     changes = parse_overrides(overrides)
     for key in changes:
@@ -33,7 +32,7 @@ def check(
     tables = read_recipe("handcrafted", changes)
     target = TargetSettings.parse(tables.get("target", {}), "target")
     decoders = {name: DECODERS.build(name, table) for name, table in tables.get("media", {}).items()}
-    found = inspect_corpus(load(data, **tables.get("corpus", {})), target, decoders)
+    found = trimodal.inspect_corpus(trimodal.load(data, **tables.get("corpus", {})), target, decoders)
     if as_json:
         print(json.dumps(found.as_json(), indent=2))
     else:

@@ -4,8 +4,9 @@ import sys
 
 import typer
 
-from trimodal.cli import cache, check, compare, doctor, models, power, reuse, run, split, track, transcripts
+from trimodal.cli import check, machine, results, run, split
 from trimodal.errors import UserError
+from trimodal.terminal import console
 
 app = typer.Typer(
     help="Benchmark depression screening from face, speech, text and EEG.",
@@ -19,25 +20,24 @@ for command in (
     check.check,
     run.run,
     run.extract,
-    track.track,
-    transcripts.transcripts,
-    reuse.report,
-    compare.compare,
-    power.power,
-    reuse.predict,
-    reuse.validate,
-    reuse.evaluate,
-    reuse.export,
-    doctor.doctor,
+    run.track,
+    run.transcripts,
+    results.report,
+    results.compare,
+    results.power,
+    results.predict,
+    results.validate,
+    results.evaluate,
+    results.export,
+    machine.doctor,
 ):
     app.command()(command)
-for name, group in {"split": split.app, "models": models.app, "cache": cache.app}.items():
+for name, group in {"split": split.app, "models": machine.models_app, "cache": machine.cache_app}.items():
     app.add_typer(group, name=name)
 
 
 @app.callback()
 def _speak_up() -> None:
-    from trimodal.terminal import console
 
     console.quiet = False
 

@@ -1,5 +1,7 @@
-"""`run`, `extract` and `demo`."""
+"""The commands that read recordings: `run`, `extract`, `demo`, `track` and `transcripts`."""
 
+import gc
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +9,9 @@ import typer
 
 import trimodal
 from trimodal.cli.options import Cluster, Data, Device, Overrides, RecipeArgument, Seed, Workers
+from trimodal.errors import UserError
+from trimodal.recipe.files import parse_overrides
+from trimodal.terminal import console
 
 
 def run(
@@ -22,7 +27,6 @@ def run(
     device: Device = "auto",
 ) -> None:
     """Benchmark a recipe on a corpus, and write predictions, metrics and a report."""
-    from trimodal.recipe.files import parse_overrides
 
     changes = parse_overrides(overrides)
     trimodal.run(data, recipe, out, split, seed, changes, final=final, workers=workers, cluster=cluster, device=device)
@@ -37,7 +41,6 @@ def extract(
     device: Device = "auto",
 ) -> None:
     """Fill the cache with a recipe's features. Needs no labels."""
-    from trimodal.recipe.files import parse_overrides
 
     trimodal.extract(data, recipe, parse_overrides(overrides), workers=workers, cluster=cluster, device=device)
 
@@ -51,3 +54,46 @@ def demo(
 
     write_cohort(out / "data")
     trimodal.run(out / "data", "handcrafted", out, overrides={"fusion.cross_attention": {}}, workers=workers)
+
+
+def track(
+    videos: Annotated[list[Path], typer.Argument(metavar="VIDEO...", help="Videos, or folders of them.")],
+    out: Annotated[Path, typer.Option(help="The folder to write to.")],
+    workers: Workers = None,
+    overlay: Annotated[bool, typer.Option("--overlay", help="Also write each video with its landmarks drawn.")] = False,
+    follow: Annotated[str, typer.Option(help="Which of several faces: largest, left, right or centre.")] = "largest",
+    tracker: Annotated[
+        str, typer.Option(help="built_in, or mediapipe, an extra that sends usage metrics to Google.")
+    ] = "built_in",
+) -> None:
+    """Track the face in videos, and write a CSV of landmarks, blendshapes, head pose and gaze for each."""
+    from trimodal.api.track import track_videos
+
+    gc.freeze()  # collections in the workers, and the one at exit, then pass over all that has been imported
+    results = track_videos(videos, out, workers, overlay, follow, tracker)
+    for result in results:
+        if not result.problem:
+            found = f"a face in {result.with_face}" if result.with_face else "no face in any"
+            console.print(f"{result.table}: {found} of {result.frames} frames")
+    if failed := [f"{result.video}: {result.problem}." for result in results if result.problem]:
+        raise UserError("\n".join([*failed, f"{len(failed)} of {len(results)} videos were not tracked. Replace them."]))
+
+
+def transcripts(
+    data: Data,
+    out: Annotated[Path, typer.Option(help="A folder for the transcripts. Files that are in it stay as they are.")],
+    recipe: RecipeArgument = "default",
+    overrides: Overrides = None,
+    workers: Workers = None,
+    cluster: Cluster = None,
+    device: Device = "auto",
+) -> None:
+    """Transcribe speech that has no text, and export it for correction by hand."""
+
+    changes = parse_overrides(overrides)
+    export = trimodal.export_transcripts(data, out, recipe, changes, workers=workers, cluster=cluster, device=device)
+    for problem in export.problems:
+        console.print(f"Not transcribed: participant {problem.participant}, {problem.path}: {problem.reason}")
+    console.print(f"Wrote {len(export.written)} transcripts to {out}, and left {len(export.kept)} as they were.")
+    if export.written or export.kept:
+        console.print(f"Correct them, then run with --set {shlex.quote(f'media.text.corrections={out}')}")

@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import trimodal
 from trimodal.cli.options import Data, Overrides, Seed
 from trimodal.errors import UserError
+from trimodal.recipe.files import parse_overrides, read_recipe
+from trimodal.terminal import console
 
 if TYPE_CHECKING:
     from trimodal.corpora.corpus import Corpus
@@ -29,9 +32,12 @@ def make(
     folds: Annotated[int | None, typer.Option(min=2, help="Default: 5.")] = None,
     repeats: Annotated[int | None, typer.Option(min=1, help="Default: 5, or 1 for a hold-out.")] = None,
     test: Annotated[
-        float | None, typer.Option("--test", "--holdout", metavar="SHARE", help="Hold out this share, such as 0.2.")
+        float | None,
+        typer.Option("--test", "--holdout", metavar="PROPORTION", help="Hold out this proportion, such as 0.2."),
     ] = None,
-    dev: Annotated[float | None, typer.Option(metavar="SHARE", help="Make train, dev and test partitions.")] = None,
+    dev: Annotated[
+        float | None, typer.Option(metavar="PROPORTION", help="Make train, dev and test partitions.")
+    ] = None,
     leave_out: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="A fold for each value, such as site.")
     ] = None,
@@ -44,14 +50,11 @@ def make(
     overrides: Overrides = None,
 ) -> None:
     """Split the labelled people: repeated k-fold, a hold-out, or leave-one-site-out."""
-    from trimodal.pipeline.splitting import split_corpus
-    from trimodal.splits.read import write_split
-    from trimodal.terminal import console
 
     settings = _settings(recipe, overrides)
     corpus, target = _load(data, settings)
     asked = settings.split.model_dump(exclude_unset=True)
-    split = split_corpus(
+    split = trimodal.split_corpus(
         corpus,
         target=target,
         folds=folds or asked.get("folds"),
@@ -63,7 +66,7 @@ def make(
         seed=seed,
     )
     split = replace(split, name=name or split.name)
-    write_split(split, out)
+    trimodal.write_split(split, out)
     console.print(f"{split.describe()}\n{split.source}")
     if unlabelled := len(corpus.participants) - len(split.participants):
         console.print(f"Left out for having no label: {unlabelled} of {len(corpus.participants)} people.")
@@ -79,11 +82,9 @@ def verify(
     overrides: Overrides = None,
 ) -> None:
     """Check overlap, coverage and checksum; with --data, also missing ids, classes and duplicate recordings."""
-    from trimodal.api.verify_split import verify_split
-    from trimodal.terminal import console
 
     corpus, target = _load(data, _settings(recipe, overrides)) if data else (None, None)
-    checks = verify_split(split, corpus, target=target, checksum=checksum)
+    checks = trimodal.verify_split(split, corpus, target=target, checksum=checksum)
     for check in checks:
         console.print(f"{check.outcome:<8}{check.name}: {check.finding}")
     if failed := [check.name for check in checks if check.outcome == "FAILED"]:
@@ -101,11 +102,9 @@ def publish(
     overrides: Overrides = None,
 ) -> None:
     """Write a folder for a repository or the Hugging Face hub. Nothing is uploaded."""
-    from trimodal.api.publish_split import publish_split
-    from trimodal.terminal import console
 
     corpus, target = _load(data, _settings(recipe, overrides)) if data else (None, None)
-    for caution in publish_split(split, out, corpus, target=target, keyed=keyed, name=name):
+    for caution in trimodal.publish_split(split, out, corpus, target=target, keyed=keyed, name=name):
         console.print(caution)
     console.print(f"Wrote {out}")
 
@@ -114,22 +113,19 @@ def publish(
 def list_shipped() -> None:
     """Show the splits that ship with trimodal."""
     from trimodal.splits.read import read_split, shipped_splits
-    from trimodal.terminal import console
 
     for split in map(read_split, shipped_splits()):
         console.print(f"{split.describe()}\n  {split.source}\n  {split.checksum}")
 
 
 def _settings(recipe: str, overrides: list[str] | None) -> "RecipeSettings":
-    from trimodal.recipe.files import parse_overrides, read_recipe
     from trimodal.recipe.recipe import RecipeSettings
 
     return RecipeSettings.parse(read_recipe(recipe, parse_overrides(overrides)), "")
 
 
 def _load(data: Path, settings: "RecipeSettings") -> "tuple[Corpus, Target | None]":
-    from trimodal.corpora.layouts import load
     from trimodal.pipeline.splitting import target_if_any
 
-    corpus = load(data, **settings.corpus)
+    corpus = trimodal.load(data, **settings.corpus)
     return corpus, target_if_any(corpus, settings.target)

@@ -1,5 +1,7 @@
 """Whether two ids are one person's, and whether two sources are one recording."""
 
+import hashlib
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -7,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from trimodal.cache.disk import digest
+from trimodal.cache.disk import digest, remembered_for_file
 from trimodal.corpora.corpus import Corpus, Item
 from trimodal.corpora.recordings import OPEN_END, within
 from trimodal.errors import UnusableError
@@ -18,6 +20,8 @@ from trimodal.splits.split import check_split_ids as check_split_ids  # defined 
 from trimodal.splits.split import id_key as id_key
 
 Filed = tuple[Item, Source]
+GUESSABLE_BELOW_BYTES = 128
+_CHUNK_BYTES = 2**20
 _PREFIX_BYTES = 2**12
 _SHORT_TRANSCRIPT_BYTES = 2**9
 _PERSONAL_FROM_VALUES = 8
@@ -89,3 +93,37 @@ def _overlapping(filed: Sequence[Filed]) -> Iterator[tuple[int, int]]:
 
 def _seconds(spans: Spans) -> float:
     return sum(end - start for start, end in spans)
+
+
+def checksum_key(source: Source) -> str | None:
+    """What stands for a recording in a published split; None if it is unreadable, or short enough to guess.
+
+    It is a SHA-256 of the recording's own bytes, and not the cache's hash: it is the same for a file and for the member
+    of an archive, it outlasts the cache's format, and nothing else that trimodal writes gives it away.
+    """
+    try:
+        checksums, sizes = zip(*map(_checksum_and_size, (source, *source.companions)), strict=True)
+    except (OSError, UnusableError):
+        return None
+    return short_hash(sorted(checksums)) if sum(sizes) >= GUESSABLE_BELOW_BYTES else None
+
+
+def short_hash(value: Any) -> str:
+    return hashlib.sha256(json.dumps(["trimodal split key", value]).encode()).hexdigest()[:32]
+
+
+def _checksum_and_size(source: Source) -> tuple[str, int]:
+    def read() -> tuple[str, int]:
+        checksum, size = hashlib.sha256(), 0
+        with open_source(source) as stream:
+            while chunk := stream.read(_CHUNK_BYTES):
+                checksum.update(chunk)
+                size += len(chunk)
+        return checksum.hexdigest(), size
+
+    if isinstance(source.inline, np.ndarray):
+        content = source.inline.astype("<f8").tobytes()
+        return hashlib.sha256(content).hexdigest(), len(content)
+    if source.path is None or source.path.stat().st_size < _CHUNK_BYTES:
+        return read()
+    return remembered_for_file(source.path, ["sha256", source.member], read)

@@ -1,16 +1,18 @@
 """A fitted learner together with its calibration and its decision."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
-from itertools import product
+from itertools import compress, product
 
 import numpy as np
 
 from trimodal.errors import UserError
+from trimodal.fusion.base import PredictionBlock
 from trimodal.learning.calibration import Calibration, as_score, fit_calibration
 from trimodal.learning.decision import DecisionSettings, equal_thresholds
 from trimodal.learning.learner import Blocks, Fitted, Learner, State, Trained, TrainingSet, prefixed, under
+from trimodal.names import SystemName
 
 Pattern = tuple[bool, ...]
 """Which of a system's inputs a session has."""
@@ -29,6 +31,15 @@ class Predictions:
     def blank(cls, sessions: int, width: int) -> "Predictions":
         return cls(np.full((sessions, width), np.nan), np.full((sessions, width), np.nan), np.zeros(sessions))
 
+    @classmethod
+    def concatenated(cls, parts: Iterable["Predictions"]) -> "Predictions":
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    def as_block(self, system: str) -> PredictionBlock:
+        """As the input of a late rule."""
+        present, modality = ~np.isnan(self.values[:, 0]), SystemName.parse(system).modality
+        return PredictionBlock(system, modality, self.values, present, self.quality, thresholds=self.thresholds)
+
     def placed(self, rows: np.ndarray, sessions: int) -> "Predictions":
         """Spread over more sessions, of which it covers `rows`."""
         wider = Predictions.blank(sessions, self.values.shape[1])
@@ -38,7 +49,7 @@ class Predictions:
 
 @dataclass(frozen=True, eq=False)
 class Calibrator:
-    """How to read a learner's raw output."""
+    """From a learner's raw output to probabilities and a decision."""
 
     calibration: Calibration | None
     thresholds: np.ndarray
@@ -46,7 +57,7 @@ class Calibrator:
 
 @dataclass(frozen=True, eq=False)
 class CalibratedModel:
-    """Each pattern of inputs has its own reading: a rule that has lost a channel should be less sure."""
+    """Each pattern of inputs has its own calibrator: a rule that has lost a modality should be less sure."""
 
     fitted: Fitted
     calibrator: Callable[[Pattern], Calibrator | None]
@@ -60,7 +71,7 @@ class CalibratedModel:
     def of(
         cls, learner: Learner, trained: Trained, training: TrainingSet, decision: DecisionSettings
     ) -> "CalibratedModel":
-        """Readings are fitted when first needed, on out-of-fold predictions with the other inputs masked."""
+        """Calibrators are fitted when first needed, on out-of-fold predictions with the other inputs masked."""
         width = training.target.width
 
         @cache
@@ -69,9 +80,8 @@ class CalibratedModel:
                 return Calibrator(None, equal_thresholds(width))
             if not (learner.calibrate or decision.searches(training.target)):
                 return Calibrator(None, decision.thresholds(training.target, None))
-            raw = trained.out_of_fold(
-                [block.keeping(kept) for block, kept in zip(training.blocks, pattern, strict=True)]
-            )
+            masked = [block.keeping(kept) for block, kept in zip(training.blocks, pattern, strict=True)]
+            raw = trained.out_of_fold(masked)
             rows = np.flatnonzero(~np.isnan(raw[:, 0]))
             raw, target = raw[rows], training.target.take(rows)
             if not len(rows) or target.values.min() == target.values.max():
@@ -80,9 +90,8 @@ class CalibratedModel:
                 return Calibrator(None, decision.thresholds(target, raw))
             scores = as_score(raw)
             calibration = fit_calibration(scores, target.values, width, len(np.unique(training.inner.groups[rows])))
-            return Calibrator(
-                calibration, decision.thresholds(target, calibration(scores) if decision.searches(target) else None)
-            )
+            out_of_fold = calibration(scores) if decision.searches(target) else None
+            return Calibrator(calibration, decision.thresholds(target, out_of_fold))
 
         return cls(trained.fitted, calibrator, len(training.blocks), width, training.target.settings.range)
 
@@ -91,12 +100,12 @@ class CalibratedModel:
         if not len(rows):
             return Predictions.blank(len(blocks[0]), self.width)
         if len(rows) == len(blocks[0]):
-            return self.read(self.fitted.predict(blocks), blocks)
+            return self.calibrate(self.fitted.predict(blocks), blocks)
         taken = [block.take(rows) for block in blocks]
-        return self.read(self.fitted.predict(taken), taken).placed(rows, len(blocks[0]))
+        return self.calibrate(self.fitted.predict(taken), taken).placed(rows, len(blocks[0]))
 
-    def read(self, raw: np.ndarray, blocks: Blocks) -> Predictions:
-        """Calibrate what the learner made of these blocks."""
+    def calibrate(self, raw: np.ndarray, blocks: Blocks) -> Predictions:
+        """From what the learner made of these blocks."""
         present = np.stack([block.present for block in blocks], axis=1)
         codes = np.where(np.isnan(raw[:, 0]), 0, present @ (1 << np.arange(len(blocks))))
         predicted = Predictions.blank(len(raw), self.width)
@@ -109,13 +118,10 @@ class CalibratedModel:
                 raise UserError(
                     f"{type(self.fitted).__name__} gives a score, not probabilities. Set `calibrate = true`."
                 )
-            predicted.values[rows] = (
-                calibrator.calibration(as_score(raw[rows])) if calibrator.calibration else raw[rows]
-            )
+            calibration = calibrator.calibration
+            predicted.values[rows] = calibration(as_score(raw[rows])) if calibration else raw[rows]
             predicted.thresholds[rows] = calibrator.thresholds
-            predicted.quality[rows] = sum(b.quality[rows] for b, has in zip(blocks, pattern, strict=True) if has) / sum(
-                pattern
-            )
+            predicted.quality[rows] = sum(block.quality[rows] for block in compress(blocks, pattern)) / sum(pattern)
         if self.width == 1 and self.bounds:
             np.clip(predicted.values, *self.bounds, out=predicted.values)
         return predicted
@@ -125,11 +131,8 @@ class CalibratedModel:
         arrays = prefixed("fitted.", arrays)
         for pattern in product((False, True), repeat=self.inputs):
             if any(pattern) and (calibrator := self.calibrator(pattern)):
-                parts = {
-                    "cuts": calibrator.thresholds,
-                    **(vars(calibrator.calibration) if calibrator.calibration else {}),
-                }
-                arrays |= prefixed(_prefix(pattern), parts)
+                line = vars(calibrator.calibration) if calibrator.calibration else {}
+                arrays |= prefixed(_prefix(pattern), {"thresholds": calibrator.thresholds, **line})
         return {"fitted": facts, "inputs": self.inputs, "width": self.width, "bounds": self.bounds}, arrays
 
     @classmethod
@@ -139,13 +142,12 @@ class CalibratedModel:
         def calibrator(pattern: Pattern) -> Calibrator | None:
             if not (parts := under(_prefix(pattern), arrays)):
                 return None
-            return Calibrator(
-                Calibration(parts["slope"], parts["intercept"]) if "slope" in parts else None, parts["cuts"]
-            )
+            calibration = Calibration(parts["slope"], parts["intercept"]) if "slope" in parts else None
+            return Calibrator(calibration, parts["thresholds"])
 
         fitted = learner.restore(facts["fitted"], under("fitted.", arrays))
         return cls(fitted, calibrator, facts["inputs"], facts["width"], facts["bounds"])
 
 
 def _prefix(pattern: Pattern) -> str:
-    return f"reading.{''.join(str(int(there)) for there in pattern)}."
+    return f"calibrator.{''.join(str(int(there)) for there in pattern)}."

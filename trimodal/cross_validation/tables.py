@@ -1,44 +1,60 @@
-"""Outcomes as the tidy tables that a run saves."""
+"""Predictions as the tidy tables that a run saves."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from trimodal.cross_validation.calibrated import Predictions
-from trimodal.cross_validation.loop import Experiment, FoldResults
+from trimodal.cross_validation.fitting import FoldResults
+from trimodal.cross_validation.folds import Experiment
 from trimodal.cross_validation.systems import System
 from trimodal.learning.decision import decide
 from trimodal.learning.target import Target
 
-NO_MODALITY = "no usable channel"
-UNTRAINED = "too few training people had its channels"
+NO_MODALITY = "no usable modality"
+UNTRAINED = "too few training people had its modalities"
 
 
 def prediction_table(
+    tested: pd.DataFrame, target: Target, series: Mapping[tuple[str, str], Predictions], reason: str = NO_MODALITY
+) -> pd.DataFrame:
+    """`predictions.csv`: for each system and condition in `series`, a row for each of the `tested` sessions.
+
+    `tested` has `participant`, `session`, `repeat` and `fold`. `reason` is why a system abstains.
+    """
+    rows = np.tile(np.arange(len(tested)), len(series))
+    names = pd.DataFrame(list(series), columns=["system", "condition"]).take(np.arange(len(series)).repeat(len(tested)))
+    columns = {
+        **{name: tested[name].array.take(rows) for name in ("participant", "session", "repeat", "fold")},
+        **{name: names[name].array for name in names},
+        "label": shown_classes(target, target.values[rows]),
+        **prediction_columns(target, Predictions.concatenated(series.values())),
+    }
+    return pd.DataFrame(columns | {"reason": pd.Series(["", reason]).array.take(columns["abstained"].astype(int))})
+
+
+def cross_validated_table(
     systems: Sequence[System], results: FoldResults, experiment: Experiment, sessions: pd.DataFrame
 ) -> pd.DataFrame:
-    """A row for each test session, repeat, system and condition; also where the system abstains."""
+    """The `prediction_table` of every fold's test sessions."""
     folds = experiment.folds
-    sizes = [len(fold.test) for fold in folds]
-    pairs = [(s.name, c.name) for s in systems for c in experiment.conditions if c.concerns(s)]
-    forecasts = [result.tests[condition] for name, condition in pairs for result in results[name]]
-    joined = Predictions(
-        *(np.concatenate([getattr(one, part) for one in forecasts]) for part in ("values", "thresholds", "quality"))
+    sizes, rows = [len(fold.test) for fold in folds], np.concatenate([fold.test for fold in folds])
+    tested = sessions.take(rows).assign(
+        repeat=np.repeat([fold.repeat for fold in folds], sizes), fold=np.repeat([fold.number for fold in folds], sizes)
     )
-    rows = np.tile(np.concatenate([fold.test for fold in folds]), len(pairs))
-    names = pd.DataFrame(pairs, columns=["system", "condition"]).take(np.repeat(np.arange(len(pairs)), sum(sizes)))
-    trained = np.concatenate([np.repeat([result.trained for result in results[name]], sizes) for name, _ in pairs])
-    columns = {
-        **{name: sessions[name].array.take(rows) for name in ("participant", "session")},
-        "repeat": np.tile(np.repeat([fold.repeat for fold in folds], sizes), len(pairs)),
-        "fold": np.tile(np.repeat([fold.number for fold in folds], sizes), len(pairs)),
-        **{name: names[name].array for name in names},
-        "label": shown_classes(experiment.target, experiment.target.values[rows]),
-        **prediction_columns(experiment.target, joined),
+    series = {
+        (system.name, condition.name): Predictions.concatenated(
+            one.tests[condition.name] for one in results[system.name]
+        )
+        for system in systems
+        for condition in experiment.conditions
+        if condition.concerns(system)
     }
-    reasons = pd.Series(["", NO_MODALITY, UNTRAINED]).array.take(columns["abstained"] * (2 - trained))
-    return pd.DataFrame(columns | {"reason": reasons})
+    table = prediction_table(tested, experiment.target.take(rows), series)
+    trained = np.concatenate([np.repeat([result.trained for result in results[name]], sizes) for name, _ in series])
+    table.loc[~trained, "reason"] = UNTRAINED
+    return table
 
 
 def prediction_columns(target: Target, predicted: Predictions) -> dict[str, np.ndarray]:

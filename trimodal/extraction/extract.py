@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from pydantic import Field
 
@@ -35,7 +36,7 @@ class ExtractionSettings(Settings):
 @dataclass(frozen=True)
 class Extraction:
     blocks: dict[str, Block]
-    """By channel name. A channel with nothing usable has a block with no row present."""
+    """By feature set, such as `speech@hubert`. One with nothing usable has a block with no row present."""
     problems: list[Problem]
     fingerprint: str
     """A hash of the recordings, and of whose they are."""
@@ -45,6 +46,15 @@ class Extraction:
     """For each participant, the hashes of those recordings that could be nobody else's."""
     computed: int
     """How many encodings were not in the cache."""
+    degraded: dict[str, dict[str, Block]] = field(default_factory=dict)
+    """In a run, for each degradation, the blocks of the test recordings that it reached."""
+    interviewer: Block | None = None
+    """In a run, the counts of the interviewer's words, which only a shortcut reads."""
+
+    @cached_property
+    def usable(self) -> dict[str, Block]:
+        """The blocks that anybody has."""
+        return {name: block for name, block in self.blocks.items() if block.present.any()}
 
 
 def extract_blocks(
@@ -64,22 +74,18 @@ def extract_blocks(
             if isinstance(result, Part):
                 sessions[corpus.rows[position]].append(result)
             else:
-                reasons[position, feature_set.modality, feature_set.sources[position].place, result.reason].append(
-                    feature_set.name
-                )
+                place = feature_set.sources[position].place
+                reasons[position, feature_set.modality, place, result.reason].append(feature_set.name)
         blocks[feature_set.name] = Block.from_parts(feature_set.name, sessions, feature_set.encoder.scaling)
     problems = []
     for (position, modality, path, reason), failed in reasons.items():
         item = corpus.items[position]
-        readers = [
-            feature_set
-            for feature_set in feature_sets
-            if feature_set.modality == modality and position in feature_set.sources
-        ]
+        readers = [one for one in feature_sets if one.modality == modality and position in one.sources]
         scope = "" if len(failed) == len(readers) else f" (for {', '.join(failed)} only)"
         problems.append(Problem(item.participant, path or item.place, reason + scope, modality, item.session))
     whose = [(item.participant, item.session, item.task) for item in corpus.items]
-    recordings = {(*whose[at[1]], at[0].partition("@")[0], found) for at, found in filled.recordings.items()}
+    modalities = {feature_set.name: feature_set.modality for feature_set in feature_sets}
+    recordings = {(*whose[at], modalities[name], found) for (name, at), found in filled.recordings.items()}
     keys = [(name, whose[position], key) for (name, position), key in filled.keys.items()]
     key = digest([keys, sorted(reasons), settings.quality_floor])
     theirs = defaultdict(set)
@@ -91,7 +97,7 @@ def extract_blocks(
 
 
 def _usable(corpus: Corpus, feature_set: FeatureSet, filled: Filled, floor: float) -> dict[int, Part | Missing]:
-    """Each item's result, after the checks that need the whole channel."""
+    """Each item's result, after the checks that need the whole feature set."""
     results = {position: filled.results[feature_set.name, position] for position in feature_set.sources}
     parts = {position: part for position, part in results.items() if isinstance(part, Part)}
     widths = Counter(len(part.pooled) for part in parts.values() if part.names is None)

@@ -27,7 +27,7 @@ _FEWEST_BATCHES = 8
 
 @dataclass
 class Filled:
-    """Keyed by channel name and the item's position."""
+    """Keyed by the feature set's name and the item's position."""
 
     results: dict[tuple[str, int], Part | Missing] = field(default_factory=dict)
     contents: dict[tuple[str, int], str] = field(default_factory=dict)

@@ -1,7 +1,9 @@
 """Which encoder reads which source."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from trimodal.cache.models import ModelRef
 from trimodal.corpora.corpus import Corpus
@@ -40,3 +42,10 @@ def plan_feature_sets(
                 localised = encoder.for_language(corpus.language)
                 feature_sets.append(FeatureSet(f"{modality}@{name}", modality, localised, decoder, sources))
     return sorted(feature_sets, key=lambda feature_set: feature_set.name)
+
+
+def only_sessions(corpus: Corpus, feature_sets: Sequence[FeatureSet], wanted: np.ndarray) -> list[FeatureSet]:
+    """With the sources of the marked sessions alone."""
+    kept = wanted[corpus.rows]
+    narrowed = [replace(one, sources={at: s for at, s in one.sources.items() if kept[at]}) for one in feature_sets]
+    return [feature_set for feature_set in narrowed if feature_set.sources]

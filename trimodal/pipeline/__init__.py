@@ -1,1 +1,1 @@
-"""Recipes, and a benchmark run from a corpus to its folder."""
+"""The stages that the commands share: plan, extract the features, fit, summarise."""

@@ -1,4 +1,4 @@
-"""Everything about a run that is settled before anything is fitted."""
+"""Everything about a run that can be settled, and refused, before a recording is opened."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,28 +6,27 @@ from pathlib import Path
 
 import numpy as np
 
-from trimodal.corpora.corpus import Corpus, Problem
+from trimodal.analyses.attribution import check_attribution
+from trimodal.analyses.tasks import NO_TASK, check_tasks
+from trimodal.cache.disk import digest
+from trimodal.corpora.corpus import Corpus
 from trimodal.corpora.labels import resolve_target
-from trimodal.cross_validation.folds import FoldRows, fold_rows, people_of
-from trimodal.cross_validation.loop import Experiment
-from trimodal.cross_validation.systems import OBSERVED, Condition, System
+from trimodal.corpora.layouts import load, reopen
+from trimodal.cross_validation.folds import FoldRows, fold_rows
+from trimodal.cross_validation.systems import System
 from trimodal.errors import UserError
-from trimodal.extraction.extract import Extraction, extract_blocks
-from trimodal.extraction.plan import FeatureSet, plan_feature_sets
-from trimodal.learning.blocks import Block
+from trimodal.extraction.plan import FeatureSet, only_sessions, plan_feature_sets
 from trimodal.learning.target import Target
-from trimodal.parallel import Pool
-from trimodal.pipeline.pretrained import with_pretrained
+from trimodal.names import SystemName
+from trimodal.pipeline.covariates import covariates_of, questionnaire_of
 from trimodal.pipeline.splitting import choose_split
 from trimodal.recipe.recipe import Recipe
-from trimodal.recipe.systems import define_systems, missing_conditions
+from trimodal.recipe.systems import define_systems
 from trimodal.splits.split import Split
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """What can be known, and refused, before a recording is opened."""
-
     corpus: Corpus
     recipe: Recipe
     target: Target
@@ -36,28 +35,51 @@ class Plan:
     """What is scored: `cross-validation`, `dev` or `test`."""
     folds: Sequence[FoldRows]
     feature_sets: Sequence[FeatureSet]
+    systems: Sequence[System]
+    primary: str
     seed: int
+
+    @property
+    def modalities(self) -> tuple[str, ...]:
+        return SystemName.parse(self.primary).modalities
 
     @property
     def in_split(self) -> np.ndarray:
         """Marks the sessions that some fold trains on or tests."""
-        used = np.concatenate([rows for fold in self.folds for rows in (fold.train, fold.test)])
-        return np.isin(np.arange(len(self.corpus.sessions)), used)
-
-
-@dataclass(frozen=True, eq=False)
-class Study:
-    """The plan with its features, and the systems that they allow."""
-
-    plan: Plan
-    extraction: Extraction
-    experiment: Experiment
-    systems: Sequence[System]
-    primary: str
+        return _in_folds(self.folds, len(self.corpus.sessions))
 
     @property
-    def modalities(self) -> tuple[str, ...]:
-        return next(system.modalities for system in self.systems if system.name == self.primary)
+    def tasks(self) -> set[str]:
+        return {self.corpus.items[at].task or NO_TASK for one in self.feature_sets for at in one.sources}
+
+    def identity(self) -> dict[str, str]:
+        """Hashes that tell one run from another, as far as they are known before extraction."""
+        corpus = self.corpus
+        return {
+            "recipe": digest(self.recipe.resolved()),
+            "seed": str(self.seed),
+            "labels": digest([corpus.sessions.to_numpy().tolist(), self.target.values.tolist()]),
+            "split": digest([self.partition, [(fold.train.tolist(), fold.test.tolist()) for fold in self.folds]]),
+            "columns": digest({name: corpus.column(name).astype(str).tolist() for name in corpus.columns}),
+        }
+
+    def on_score(self) -> "Plan | None":
+        """The same systems and sessions with the score as the target, if the recipe asks and the data have one."""
+        settings, is_cut = self.recipe.settings, self.target.settings.cutoff is not None
+        if not (settings.analyses.score and self.target.classes and (is_cut or "score" in self.corpus.columns)):
+            return None
+        asked = settings.target.model_copy(update={"kind": "score", **({} if is_cut else {"column": "score"})})
+        changes = {
+            "target": asked,
+            "conditions": type(settings.conditions)(missing="none"),
+            "analyses": type(settings.analyses)(optimistic=settings.analyses.optimistic),
+        }
+        recipe = replace(self.recipe, settings=settings.model_copy(update=changes), degradations={})
+        target = resolve_target(self.corpus, asked)
+        target = replace(target, values=np.where(self.in_split, target.values, np.nan))
+        folds = self.split.scored(self.partition == "test")[0]
+        rows = fold_rows(folds, self.corpus.sessions, target, settings.split.validation == "hold_out")
+        return replace(self, recipe=recipe, target=target, folds=rows)
 
 
 def open_corpus(data: Corpus | str | Path, recipe: Recipe, scored: str = "none") -> Corpus:
@@ -65,13 +87,9 @@ def open_corpus(data: Corpus | str | Path, recipe: Recipe, scored: str = "none")
 
     `scored` is the official partition that will be scored, if any: it keeps a person who recurs in several.
     """
-    from trimodal.corpora.layouts import load
-
-    options = recipe.settings.corpus
-    if not isinstance(data, Corpus):
-        return load(data, **{"scored": scored, **options})
-    wanted = {**data.options, **({"scored": scored} if data.layout == "avec-2014" else {}), **options}
-    return load(data.origin, **wanted) if data.origin and wanted != data.options else data
+    if isinstance(data, Corpus):
+        return reopen(data, scored, recipe.settings.corpus)
+    return load(data, **{"scored": scored, **recipe.settings.corpus})
 
 
 def feature_sets_for(corpus: Corpus, recipe: Recipe) -> list[FeatureSet]:
@@ -85,70 +103,38 @@ def feature_sets_for(corpus: Corpus, recipe: Recipe) -> list[FeatureSet]:
 
 
 def make_plan(corpus: Corpus, recipe: Recipe, split: Split | str | Path | None, final: bool, seed: int) -> Plan:
+    if seed < 0:
+        raise UserError(f"seed: {seed} is negative. Give 0 or more.")
     settings = recipe.settings.split
     target = resolve_target(corpus, recipe.settings.target)
     chosen = choose_split(corpus, target, split or settings.name, settings.folds, settings.repeats, seed)
     folds, partition = chosen.scored(final)
     rows = fold_rows(folds, corpus.sessions, target, settings.validation == "hold_out")
     if not any(len(fold.test) for fold in rows):
-        raise UserError(f"Split '{chosen.name}': the data hold nobody from its {partition} side. Use another split.")
-    plan = Plan(corpus, recipe, target, chosen, partition, rows, feature_sets_for(corpus, recipe), seed)
-    return replace(plan, feature_sets=only_sessions(plan, plan.feature_sets, plan.in_split))
+        raise UserError(f"Split '{chosen.name}': the data hold nobody whom it scores ({partition}). Use another split.")
+    feature_sets = only_sessions(corpus, feature_sets_for(corpus, recipe), _in_folds(rows, len(corpus.sessions)))
+    if not feature_sets:
+        raise UserError(f"Split '{chosen.name}': its people have no recordings. Run `trimodal check` on the data.")
+    systems, primary = define_systems(recipe, [one.name for one in feature_sets])
+    plan = Plan(corpus, recipe, target, chosen, partition, rows, feature_sets, systems, primary, seed)
+    _check_settings(plan)
+    return plan
 
 
-def prepare(plan: Plan, pool: Pool) -> Study:
-    corpus, recipe = plan.corpus, plan.recipe
-    extraction = extract_blocks(corpus, plan.feature_sets, pool, recipe.settings.extraction)
-    blocks = {name: block for name, block in extraction.blocks.items() if block.present.any()}
-    if not blocks:
-        first = (extraction.problems or [Problem("", "the split", "its people have no recordings")])[0]
-        raise UserError(f"No recording could be used. For one, {first.path}: {first.reason}. Run `trimodal check`.")
-    systems, primary = define_systems(recipe, blocks)
-    systems = with_pretrained(systems, (corpus, extraction))
-    modalities = sorted({block.modality for block in blocks.values()})
-    conditions = [Condition(OBSERVED), *missing_conditions(recipe, modalities), *_degraded(plan, blocks, pool)]
-    experiment = Experiment(
-        blocks,
-        plan.target,
-        people_of(corpus.sessions),
-        plan.folds,
-        conditions,
-        recipe.settings.decision,
-        recipe.settings.split.inner_folds,
-        plan.seed,
-        {name: shared for name, block in blocks.items() if (shared := _shared_recordings(block))},
-    )
-    return Study(plan, extraction, experiment, systems, primary)
+def _check_settings(plan: Plan) -> None:
+    """Those of `[evidence]` and `[analyses]` that name columns, tasks or systems."""
+    evidence, analyses = plan.recipe.settings.evidence, plan.recipe.settings.analyses
+    if evidence.subgroups:
+        covariates_of(plan.corpus, plan.target, evidence)
+    if evidence.questionnaire:
+        questionnaire_of(plan.corpus, plan.target, evidence.questionnaire, plan.in_split)
+    if analyses.tasks:
+        check_tasks(analyses.tasks, plan.tasks, plan.systems, plan.target.kind)
+    if analyses.attribution:
+        check_attribution(analyses.attribution, plan.systems)
+    if on_score := plan.on_score():
+        _check_settings(on_score)
 
 
-def only_sessions(plan: Plan, feature_sets: Sequence[FeatureSet], wanted: np.ndarray) -> list[FeatureSet]:
-    kept = wanted[plan.corpus.rows]
-    narrowed = [
-        replace(one, sources={at: source for at, source in one.sources.items() if kept[at]}) for one in feature_sets
-    ]
-    return [feature_set for feature_set in narrowed if feature_set.sources]
-
-
-def _degraded(plan: Plan, blocks: dict[str, Block], pool: Pool) -> list[Condition]:
-    """Damage the test people's raw recordings and encode them again, for each damage that reaches some channel."""
-    tested = np.isin(np.arange(len(plan.corpus.sessions)), np.concatenate([fold.test for fold in plan.folds]))
-    conditions = []
-    for name, degradation in plan.recipe.degradations.items():
-        reached = [
-            feature_set
-            for feature_set in only_sessions(plan, plan.feature_sets, tested)
-            if feature_set.name in blocks
-            and any(degradation.reaches(feature_set.modality, one) for one in feature_set.sources.values())
-        ]
-        if reached:
-            damaged = extract_blocks(
-                plan.corpus, reached, pool, plan.recipe.settings.extraction, degradation, plan.seed
-            )
-            aligned = {key: block.aligned(blocks[key].names) for key, block in damaged.blocks.items()}
-            conditions.append(Condition(f"degraded:{name}", replaced=aligned))
-    return conditions
-
-
-def _shared_recordings(block: Block) -> dict[int, frozenset[str]]:
-    sessions = enumerate(block.parts_by_session())
-    return {row: shared for row, parts in sessions if (shared := frozenset(p.shared for p in parts if p.shared))}
+def _in_folds(folds: Sequence[FoldRows], sessions: int) -> np.ndarray:
+    return np.isin(np.arange(sessions), np.concatenate([rows for fold in folds for rows in (fold.train, fold.test)]))

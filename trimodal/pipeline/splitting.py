@@ -1,19 +1,21 @@
-"""The split of a corpus: choosing one, making one, and matching one to its people."""
+"""The split of a corpus: choosing one, and matching one to its people by their ids or their recordings."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 from trimodal.corpora.corpus import Corpus
-from trimodal.corpora.identity import check_split_ids
+from trimodal.corpora.identity import GUESSABLE_BELOW_BYTES, check_split_ids, checksum_key, short_hash
 from trimodal.corpora.labels import resolve_target
 from trimodal.errors import UserError
 from trimodal.learning.target import Target, TargetSettings
-from trimodal.pipeline.split_keys import resolve_keys
-from trimodal.splits.make import make_hold_out, make_leave_one_out, make_split
+from trimodal.records import Source
+from trimodal.splits.make import make_split
 from trimodal.splits.read import read_split
-from trimodal.splits.split import Split
-from trimodal.tables import normalise_name
+from trimodal.splits.split import Split, some
+from trimodal.terminal import progress
+
+_SLOTS = ("speech", "eeg", "face", "text")
+"""In order of preference: transcripts are the likeliest to be corrected or saved anew."""
 
 
 def choose_split(
@@ -35,37 +37,6 @@ def matched(split: Split | str | Path, corpus: Corpus) -> Split:
     return split
 
 
-def split_corpus(
-    corpus: Corpus,
-    *,
-    target: Target | None = None,
-    folds: int | None = None,
-    repeats: int | None = None,
-    test: float | None = None,
-    dev: float | None = None,
-    leave_out: str | None = None,
-    balance: Sequence[str] = (),
-    seed: int = 0,
-) -> Split:
-    """A new split of a corpus's labelled people, balanced on the target and on the columns in `balance`.
-
-    By default five repeats of 5-fold. With a `test` share, a hold-out; with a `dev` share too, fixed partitions.
-    With the name of a column as `leave_out`, a fold for each of its values.
-    """
-    participants, target = corpus.sessions["participant"].tolist(), target or resolve_target(corpus)
-    held_out = test is not None or dev is not None
-    if leave_out is not None:
-        if held_out or balance or folds is not None or repeats is not None:
-            raise UserError("--leave-out fixes every fold. Drop --folds, --repeats, --test, --dev and --balance.")
-        return make_leave_one_out(participants, target, corpus.column(normalise_name(leave_out), strict=True))
-    covariates = {name: corpus.column(name) for name in map(normalise_name, balance)}
-    given = {"folds": folds, "repeats": repeats, "test": test, "dev": dev}
-    shape: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    if held_out and folds is not None:
-        raise UserError("--test and --dev make a hold-out, which has no folds. Drop them, or drop --folds.")
-    return (make_hold_out if held_out else make_split)(participants, target, seed=seed, balance=covariates, **shape)
-
-
 def target_if_any(corpus: Corpus, asked: TargetSettings | None = None) -> Target | None:
     """None for data that have no labels, unless a target is asked for."""
     known = asked not in (None, TargetSettings()) or {"label", "score", corpus.target.column} & set(corpus.columns)
@@ -76,3 +47,54 @@ def people_by_class(corpus: Corpus, target: Target) -> dict[str, set[str]]:
     """Who has a session of each class. A score has no classes."""
     ids = corpus.sessions["participant"]
     return {name: set(ids[target.values == index]) for index, name in enumerate(target.classes)}
+
+
+def keys_of(participants: Iterable[str], corpus: Corpus) -> dict[str, str]:
+    """For each person, the key of a recording that is theirs alone."""
+    people, keys = set(participants), dict[str, str]()
+    for owners in _owners_by_slot(corpus):
+        keys = {owner: key for key, owner in sorted(owners.items())} | keys
+        if people <= keys.keys():
+            return keys
+    raise UserError(
+        f"Participants {some(people - keys.keys())} have no recording in the data that is theirs alone and at least "
+        f"{GUESSABLE_BELOW_BYTES} bytes long, so no checksum can stand for them. Add their recordings, or publish ids."
+    )
+
+
+def resolve_keys(split: Split, corpus: Corpus) -> Split:
+    """The split in the ids of this corpus. A key that fits nobody stays, as a person whom the data lack."""
+    keys, people = set(split.participants), dict[str, str]()
+    for owners in _owners_by_slot(corpus):
+        people |= {key: owner for key, owner in owners.items() if key in keys}
+        if len(people) == len(keys):
+            break
+    if not people:
+        raise UserError(
+            f"Split '{split.name}' knows people by checksums of their recordings, and none fits these data. "
+            "Use the corpus that it was made from, with its files as released: converted copies have other checksums."
+        )
+    return split.renamed(people, "id")
+
+
+def _owners_by_slot(corpus: Corpus) -> Iterator[dict[str, str]]:
+    """For one modality after another, so that no more is read than needed: the keys that have exactly one owner."""
+    for slot in _SLOTS:
+        items = [item for item in corpus.items if slot in item.sources]
+        holders: dict[str, dict[str, list[Source]]] = {}
+        for item in progress(items, len(items), f"Checksums of {slot}"):
+            if key := checksum_key(item.sources[slot]):
+                holders.setdefault(key, {}).setdefault(item.participant, []).append(item.sources[slot])
+        owners = {key: next(iter(held)) for key, held in holders.items() if len(held) == 1}
+        yield owners | _by_span({key: held for key, held in holders.items() if len(held) > 1})
+
+
+def _by_span(shared: dict[str, dict[str, list[Source]]]) -> dict[str, str]:
+    """People who share a file are told apart by their spans of it."""
+    holders: dict[str, set[str]] = {}
+    for key, held in shared.items():
+        for person, sources in held.items():
+            for source in sources:
+                milliseconds = [[round(1000 * time) for time in span] for span in source.spans or ()]
+                holders.setdefault(short_hash([key, milliseconds]), set()).add(person)
+    return {key: people.pop() for key, people in holders.items() if len(people) == 1}

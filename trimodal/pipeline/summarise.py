@@ -1,82 +1,123 @@
-"""The evidence of a run: every table that follows from its predictions, or from refitting."""
+"""From predictions to a `Result`, whether they come from a run, a saved model or another tool."""
 
-from collections.abc import Collection
-from typing import Any
+import platform
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
 
 import numpy as np
 import pandas as pd
 
-from trimodal.cross_validation.loop import FoldResults
-from trimodal.cross_validation.seeds import seed_predictions
-from trimodal.cross_validation.systems import lineage
-from trimodal.cross_validation.tables import prediction_table
-from trimodal.learning.learner import Checkpoints
-from trimodal.parallel import Pool
-from trimodal.pipeline.baselines import baseline_blocks, durations, fit_baselines
-from trimodal.pipeline.covariates import covariates_of, questionnaire_of
-from trimodal.pipeline.plan import Plan, Study
-from trimodal.stats.confounds import acquisition_strata
-from trimodal.stats.increments import BASELINES, increments_asked
-from trimodal.stats.permutation.data import PermutationData
-from trimodal.stats.permutation.jobs import refit_tests
-from trimodal.stats.scoring import score_predictions
-from trimodal.stats.summary import seed_table
-from trimodal.stats.wording import SEED_SECTION, threshold_used
+from trimodal.analyses.base import FittedSystems
+from trimodal.corpora.corpus import Problem
+from trimodal.cross_validation.tables import cost_table, shown_classes
+from trimodal.extraction.extract import Extraction
+from trimodal.learning.target import Target
+from trimodal.pipeline.baselines import durations
+from trimodal.pipeline.covariates import covariates_of
+from trimodal.pipeline.describe import describe_run, excluded
+from trimodal.pipeline.plan import Plan
+from trimodal.report.findings import answers, interval_methods, tests_used, threshold_used
+from trimodal.results.info import Origin, RunInfo, describe_target
+from trimodal.results.result import Result
+from trimodal.stats.scoring import PermutationTests, score_predictions
+from trimodal.stats.settings import ALPHA, EvidenceSettings
+
+_LIBRARIES = ("trimodal", "numpy", "scipy", "pandas", "scikit-learn", "torch", "transformers", "mne", "openvino", "av")
 
 
-def check_evidence(plan: Plan) -> None:
-    """Refuse a mistaken `[evidence]` table before any recording is opened."""
-    settings = plan.recipe.settings.evidence
-    if settings.subgroups:
-        covariates_of(plan.corpus, plan.target, settings)
-    if settings.questionnaire:
-        questionnaire_of(plan.corpus, plan.target, settings.questionnaire, plan.in_split)
+def summarise(
+    predictions: pd.DataFrame,
+    origin: Origin,
+    target: Target,
+    covariates: pd.DataFrame,
+    settings: EvidenceSettings,
+    *,
+    stages: Mapping[str, pd.DataFrame] | None = None,
+    problems: Sequence[Problem] = (),
+    tests: PermutationTests | None = None,
+) -> Result:
+    """Every table and every fact of `run.json` that follows from the predictions.
 
-
-def assess(
-    study: Study, results: FoldResults, predictions: pd.DataFrame, pool: Pool, checkpoints: Checkpoints | None
-) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
-    """Tables by the names of their files, and facts for `run.json`. The predictions gain the baselines' rows."""
-    plan, settings, sessions = study.plan, study.plan.recipe.settings.evidence, study.plan.corpus.sessions
-    covariates = covariates_of(plan.corpus, plan.target, settings)
-    blocks = baseline_blocks(study, covariates, pool)
-    systems, further, experiment = fit_baselines(study, results, blocks, pool)
-    if systems:
-        added = prediction_table(systems, further, experiment, sessions)
-        predictions = pd.concat([predictions, added], ignore_index=True)
-    refitted = None
-    if settings.permutations:
-        cohort = PermutationData.of(experiment, _refitted_blocks(study, blocks), acquisition_strata(covariates))
-        asked = increments_asked(study.modalities, blocks)
-        refitted = refit_tests(cohort, study.modalities, asked, settings.permutations, plan.seed, pool, checkpoints)
-    seconds, in_split = np.fmax.reduce(durations(study)), plan.in_split
-    tables, facts = score_predictions(
+    `target` and `covariates` have a row for each session of the data, whether tested or not. `stages` holds the
+    sessions that were left at each step before testing, and `problems` what was left out.
+    """
+    primary, tests = origin["primary"], tests or PermutationTests()
+    scores = score_predictions(
         predictions,
-        plan.target.kind,
-        study.primary,
+        target.kind,
+        primary,
         settings,
-        covariates=covariates.assign(duration=seconds) if "shortcut:duration" in blocks else covariates,
-        classes=plan.target.classes,
-        target=plan.target.describe(),
-        flow=[
-            ("found", sessions),
-            ("in the split", sessions[in_split]),
-            ("labelled", sessions[in_split & plan.target.labelled]),
-        ],
-        refitted=refitted,
-        seed=plan.seed,
+        covariates=covariates,
+        classes=target.classes,
+        stages=stages,
+        tests=tests,
+        seed=origin["seed"],
     )
-    if plan.target.classes:
-        learner = next(system.learner for system in study.systems if system.name == study.primary)
+    said = answers(scores.tables, primary, target.describe(), scores.strata, settings.permutations)
+    info: RunInfo = {
+        **origin,
+        "target": describe_target(target),
+        "versions": _versions(),
+        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+        "findings": [*said["face"], *said["channels"], *said["distrust"]],
+        "answers": said,
+        "evidence": {
+            "metric": scores.metric,
+            "alpha": ALPHA,
+            "bootstrap": settings.bootstrap,
+            "permutations": settings.permutations,
+            "refitted": bool(tests.increments),
+            "strata": scores.strata,
+            "confounded": scores.confounded,
+            "intervals": interval_methods(scores.tables),
+            "tests": tests_used(scores.tables, settings.permutations, scores.strata),
+        },
+    }
+    exclusions = _exclusion_table(problems, covariates, target)
+    return Result(info, {"predictions": predictions, **scores.tables, "exclusions": exclusions})
+
+
+def summarise_run(plan: Plan, extraction: Extraction, fitted: FittedSystems) -> Result:
+    sessions, in_split, settings = plan.corpus.sessions, plan.in_split, plan.recipe.settings
+    covariates = covariates_of(plan.corpus, plan.target, settings.evidence)
+    if (fitted.predictions["system"] == "shortcut:duration").any():
+        covariates["duration"] = np.fmax.reduce(durations(plan, extraction))
+    # The labels of people whom this run keeps back stay out of its files.
+    target = replace(plan.target, values=np.where(in_split, plan.target.values, np.nan))
+    result = summarise(
+        fitted.predictions,
+        describe_run(plan, extraction, fitted.experiment),
+        target,
+        covariates,
+        settings.evidence,
+        stages={"found": sessions, "in the split": sessions[in_split], "labelled": sessions[target.labelled]},
+        problems=excluded(plan, extraction),
+        tests=fitted.tests,
+    )
+    if target.classes:
+        learner = next(system.learner for system in plan.systems if system.name == plan.primary)
         decides = bool(learner and learner.decides)
-        facts["evidence"]["tests"]["threshold"] = threshold_used(experiment.decision, plan.target.width, decides)
-    if len(seeds := seed_predictions(study.systems, results, study.experiment, sessions)):
-        tables["seeds"], facts["sections"] = seed_table(seeds, plan.target.kind), [SEED_SECTION]
-    return {"predictions": predictions, **tables}, facts
+        result.info["evidence"]["tests"]["threshold"] = threshold_used(settings.decision, target.width, decides)
+    return replace(result, tables={**result.tables, "costs": cost_table(plan.systems, fitted.results)})
 
 
-def _refitted_blocks(study: Study, baselines: Collection[str]) -> list[str]:
-    """The features that each modality's own system reads, and those of the face's baselines."""
-    heads = [system for modality in study.modalities for system in lineage(study.systems, modality) if not system.late]
-    compared = [block for name, block in BASELINES.items() if block in baselines and name not in study.modalities]
-    return [*dict.fromkeys(name for system in heads for name in system.inputs), *compared]
+def _exclusion_table(problems: Sequence[Problem], sessions: pd.DataFrame, target: Target) -> pd.DataFrame:
+    table = pd.DataFrame(
+        map(asdict, problems), columns=["participant", "session", "modality", "path", "reason"], dtype=str
+    )
+    keys = zip(sessions["participant"], sessions["session"], strict=True)
+    labels = dict(zip(keys, shown_classes(target, target.values), strict=True))
+    return table.assign(label=[labels.get((problem.participant, problem.session)) for problem in problems])
+
+
+@cache
+def _versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for library in _LIBRARIES:
+        with suppress(PackageNotFoundError):
+            found[library] = version(library)
+    return found

@@ -22,6 +22,7 @@ from trimodal.learning.learner import Learner
 from trimodal.learning.target import TargetSettings
 from trimodal.media.base import DECODERS, Decoder, Degradation
 from trimodal.media.degradations import DEGRADATIONS
+from trimodal.names import SystemName
 from trimodal.recipe.files import read_recipe
 from trimodal.stats.settings import EvidenceSettings
 
@@ -44,12 +45,12 @@ class SplitSettings(Settings):
 
 
 class ConditionSettings(Settings):
-    """What happens to the test people's channels. Models stay as trained on the clean data."""
+    """What happens to the test people's modalities. Models stay as trained on the clean data."""
 
     missing: Literal["none", "each", "all"] = "each"
     """Mask each modality in turn, or every combination of them."""
     degraded: dict[str, list[float]] = {}
-    """For each kind of damage, the strengths (above 0, up to 1) at which it is done to the raw recordings."""
+    """For each kind of degradation, the strengths (above 0, up to 1) at which it is done to the raw recordings."""
 
 
 class RecipeSettings(Settings):
@@ -89,7 +90,7 @@ class RecipeSettings(Settings):
     decision: DecisionSettings = DecisionSettings()
     """How probabilities become classes."""
     conditions: ConditionSettings = ConditionSettings()
-    """Missing and damaged channels at test."""
+    """Missing and degraded modalities at test."""
     evidence: EvidenceSettings = EvidenceSettings()
     """Intervals and tests."""
     analyses: AnalysisSettings = AnalysisSettings()
@@ -143,6 +144,10 @@ class Recipe:
         listed = self.settings.heads.get(head, {}).get("encoders", list(self.encoders))
         return [listed] if isinstance(listed, str) else listed
 
+    def kind_of(self, group: str, name: str) -> str:
+        """The registry and kind of a head or a fusion rule, such as `heads.ridge`."""
+        return f"{group}.{getattr(self.settings, group).get(name, {}).get('kind', name)}"
+
     def resolved(self) -> dict[str, Any]:
         """Every setting, defaults included, as tables that `from_tables` reads."""
         tables = self.settings.model_dump(mode="json")
@@ -161,9 +166,9 @@ class Recipe:
             raise UserError(f"primary: the recipe has no rule '{primary}'. {suggest(primary, self.rules)}")
         listed = {f"heads.{head}": self.encoders_of(head) for head in self.heads}
         for name, rule in self.rules.items():
-            listed[f"fusion.{name}"] = [feature_set.rpartition("@")[2] for feature_set in getattr(rule, "encoders", ())]
+            listed[f"fusion.{name}"] = [SystemName.parse(one).encoder or one for one in getattr(rule, "encoders", ())]
         for place, encoders in listed.items():
-            for encoder in (encoder for encoder in encoders if encoder not in self.encoders):
+            if encoder := next((encoder for encoder in encoders if encoder not in self.encoders), None):
                 raise UserError(f"{place}.encoders: the recipe has no '{encoder}'. {suggest(encoder, self.encoders)}")
 
 

@@ -45,7 +45,7 @@ def clinical_section(run: Run) -> Section:
         "Clinical reading",
         [
             run.info["evidence"]["tests"].get("threshold", ""),
-            "Curves and predictive values set the lowest class against the others." * ordered,
+            "Curves and predictive values set the lowest class against the others." if ordered else "",
         ],
         [
             *_discrimination(run),
@@ -93,7 +93,9 @@ def _reliability(run: Run) -> list[Picture]:
     if bins.empty:
         return []
     span = [bins[["predicted", "low"]].min(axis=None), bins[["predicted", "high"]].max(axis=None)]
-    labels = ("predicted probability", "share of positives") if run.has_classes else ("predicted score", "true score")
+    labels = (
+        ("predicted probability", "proportion of positives") if run.has_classes else ("predicted score", "true score")
+    )
     picture = figures.curves(
         {"primary": (bins["predicted"], bins["observed"])},
         labels,
@@ -144,7 +146,7 @@ def shortcuts_section(run: Run) -> Section:
     }
     partial = {
         "covariate": confounders["covariate"],
-        "share of variance": decimals(confounders["r2"]),
+        "proportion of variance": decimals(confounders["r2"]),
         "p, Holm": p_values(confounders["p_holm"]),
         "people": confounders["n"],
         "flagged": confounders["flagged"].tolist(),
@@ -209,7 +211,7 @@ def coverage_section(run: Run) -> Section:
         *table("coverage", f"The primary system. {caption}", listed(rows[own], groups)),
         *table(
             "coverage_by_condition",
-            "Coverage of each channel, and in each condition.",
+            "Coverage of each modality, and in each condition.",
             listed(others, names),
             folded=True,
         ),
@@ -240,7 +242,7 @@ def people_section(run: Run) -> Section:
         columns[f"class {name}"] = is_class.groupby([rows["modality"], rows["reason"]]).sum()
     return Section(
         "People and exclusions",
-        ["Nothing was excluded."] * rows.empty,
+        ["Nothing was excluded."] if rows.empty else [],
         [
             *table("flow", "From the data to the scores.", {name: flow[name] for name in flow}),
             *table("exclusions", "What was left out. exclusions.csv has each case, with ids and paths.", columns),

@@ -6,7 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from trimodal.stats.findings import METRIC_NAMES
+from trimodal.report.findings import METRIC_NAMES
+from trimodal.results.result import Result
 
 UNDEFINED = "–"
 FEWEST_IN_A_GROUP = 5
@@ -21,16 +22,8 @@ _RARER_METRICS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Run:
-    """A run's saved `run.json` and tables."""
-
-    info: Mapping[str, Any]
-    tables: Mapping[str, pd.DataFrame]
-
-    @property
-    def primary(self) -> str:
-        return self.info["primary"]
+class Run(Result):
+    """A result as the report reads it."""
 
     @property
     def has_classes(self) -> bool:

@@ -116,7 +116,7 @@ def small_multiples(panels: Mapping[str, Mapping[str, tuple[Any, Any]]], labels:
 
 
 def presence_grid(present: pd.DataFrame, scores: pd.DataFrame, higher_is_better: bool) -> str:
-    """A row for each pattern: dots for the channels that it has, and a shaded score for each rule."""
+    """A row for each pattern: dots for the modalities that it has, and a shaded score for each rule."""
     dots, values = present.to_numpy(), scores.to_numpy(dtype=float)
     figure, (ax,) = _figure(_WIDE, 0.4 + 0.25 * len(present), (0.1, 0.05, 0.1, 0.05), 1)
     edges = np.r_[0, np.cumsum([max(len(name), 5) + 2 for name in (*present, *scores)])]

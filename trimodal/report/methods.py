@@ -3,6 +3,7 @@
 from collections import defaultdict
 from pathlib import PureWindowsPath
 
+from trimodal.names import SystemName
 from trimodal.report.content import Run, Section, table
 
 _SCORED = {
@@ -11,6 +12,10 @@ _SCORED = {
     "test": "the test partition",
 }
 _METRICS = "Metrics are pooled over a repeat's test predictions and averaged over repeats."
+_MISSING_DATA = (
+    "A missing modality was masked, and a session with none got no prediction. "
+    "A feature that could not be measured took the training mean."
+)
 _WITHIN_FOLDS = "The AUC compares pairs within a fold only, and F1 is the unweighted mean over classes."
 
 
@@ -37,18 +42,17 @@ def checklist_section(run: Run) -> Section:
         "5a Data": _data(run),
         "8a Outcome": _outcome(run),
         "9b Predictors": _features(run),
-        "11 Missing data": fitted * "A missing channel was masked, and a session with none got no prediction. "
-        + fitted * "A feature that could not be measured took the training mean.",
+        "11 Missing data": _MISSING_DATA if fitted else "",
         "12a Use of the data": _validation(run),
         "12c Model and tuning": _models(run),
         "12e Measures": _measures(run),
-        "13 Class imbalance": fitted * run.has_classes * "No session was over- or under-sampled.",
-        "14 Fairness": bool(len(run.tables["subgroups"])) * "Scores and coverage are given by subgroup.",
+        "13 Class imbalance": "No session was over- or under-sampled." if fitted and run.has_classes else "",
+        "14 Fairness": "Scores and coverage are given by subgroup." if len(run.tables["subgroups"]) else "",
         "15 Model output": output if run.has_classes else "An estimate of the score.",
         "18f Code": _software(run),
         "20a Flow of participants": "See People and exclusions.",
         "21 Numbers analysed": " ".join(answers["people"]),
-        "22 Model specification": fitted * "The run's model folder holds all weights and settings.",
+        "22 Model specification": "The run's model folder holds all weights and settings." if fitted else "",
         "23a Performance": " ".join(answers["performance"]),
     }
     filled = {item: text for item, text in items.items() if text}
@@ -58,8 +62,8 @@ def checklist_section(run: Run) -> Section:
 
 def _data(run: Run) -> str:
     data = run.info["data"]
-    segments = max((channel["segments"] for channel in run.info.get("channels", {}).values()), default=0)
-    finer = f", in {data['items']:,} items and up to {segments:,} segments a channel" if segments else ""
+    segments = max((size["segments"] for size in run.info.get("channels", {}).values()), default=0)
+    finer = f", in {data['items']:,} items and up to {segments:,} segments a feature set" if segments else ""
     source = "The synthetic data" if data["synthetic"] else "The data"
     counted = f"{data['participants']:,} people and {data['sessions']:,} sessions"
     return f"{source} ({data['layout']} layout) held {counted}{finer}."
@@ -71,18 +75,18 @@ def _outcome(run: Run) -> str:
 
 def _features(run: Run) -> str:
     by_modality = defaultdict(list)
-    for name, channel in run.info.get("channels", {}).items():
-        modality, _, encoder = name.partition("@")
-        if channel["sessions"]:
-            by_modality[modality].append(f"{encoder} ({channel['dims']:,} dims)")
+    for name, size in run.info.get("channels", {}).items():
+        parts = SystemName.parse(name)
+        if size["sessions"]:
+            by_modality[parts.modality].append(f"{parts.encoder} ({size['dims']:,} dims)")
     listed = "; ".join(f"{modality}: {', '.join(encoders)}" for modality, encoders in by_modality.items())
     models = ", ".join(
         f"{_without_folders(name)} at {revision[:10]}" for name, revision in run.info.get("models", {}).items()
     )
-    return (
-        bool(listed) * f"Frozen encoders gave the features ({listed})."
-        + bool(models) * f" The pretrained models were {models}."
-    )
+    sentences = [f"Frozen encoders gave the features ({listed})."] if listed else []
+    if models:
+        sentences.append(f"The pretrained models were {models}.")
+    return " ".join(sentences)
 
 
 def _without_folders(model: str) -> str:
@@ -105,19 +109,18 @@ def _validation(run: Run) -> str:
 
 
 def _models(run: Run) -> str:
-    recipe, fused = run.info["recipe"], ":" in run.primary
+    recipe = run.info["recipe"]
     heads = ", ".join(dict.fromkeys(one.get("kind", name) for name, one in recipe.get("heads", {}).items()))
-    systems = run.tables["metrics"]["system"].unique()
-    rules = ", ".join(name for name in recipe["fusion"] if any(system.endswith(f":{name}") for system in systems))
-    return (
-        bool(heads) * f"The heads were {heads} (recipe {recipe.get('name')}). "
-        + (fused and bool(rules)) * f"The fusion rules were {rules}. "
-        + f"The primary system, named beforehand, was {run.primary}."
-    )
+    used = {SystemName.parse(system).rule for system in run.tables["metrics"]["system"].unique()}
+    rules = ", ".join(name for name in recipe["fusion"] if name in used)
+    sentences = [f"The heads were {heads} (recipe {recipe.get('name')})."] if heads else []
+    if rules and SystemName.parse(run.primary).rule:
+        sentences.append(f"The fusion rules were {rules}.")
+    return " ".join([*sentences, f"The primary system, named beforehand, was {run.primary}."])
 
 
 def _measures(run: Run) -> str:
-    return " ".join(filter(None, [_METRICS, run.has_classes * _WITHIN_FOLDS, run.interval_method("metrics")]))
+    return " ".join(filter(None, [_METRICS, _WITHIN_FOLDS if run.has_classes else "", run.interval_method("metrics")]))
 
 
 def _software(run: Run) -> str:

@@ -8,6 +8,7 @@ import jinja2
 from trimodal.files import write_atomically
 from trimodal.report import clinical, figures, methods, systems
 from trimodal.report.content import Picture, Run, Section, Table, cell, metric_name
+from trimodal.results.result import Result
 from trimodal.tables import write_table
 
 _LATEX = {
@@ -30,7 +31,9 @@ _LATEX = {
 }
 
 
-def write_report(run: Run, folder: Path) -> Path:
+def write_page(saved: Result) -> Path:
+    assert saved.folder is not None
+    run, folder = Run(saved.info, saved.tables), saved.folder
     with figures.drawing():
         sections = [section for section in _sections(run) if section.parts or any(section.paragraphs)]
     for part in (part for section in sections for part in section.parts):

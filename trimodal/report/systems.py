@@ -1,10 +1,11 @@
-"""The sections that compare systems: scores, increments, fusion, and channels that fail."""
+"""The sections that compare systems: scores, increments, fusion, and modalities that fail."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Any
 
 import pandas as pd
 
+from trimodal.names import SystemName
 from trimodal.report import figures
 from trimodal.report.content import (
     Picture,
@@ -18,13 +19,12 @@ from trimodal.report.content import (
     p_values,
     table,
 )
-from trimodal.stats.increments import modalities_of
 
 _LOWER_IS_BETTER = ("mae", "rmse")
 _CHANCE = {"auc": 0.5}
 _TEST_AND_INTERVAL = (
-    "The tests ask whether a channel carries information that the others lack. The interval says how far this "
-    "system's score moved, so it can include zero for a channel that adds."
+    "The tests ask whether a modality carries information that the others lack. The interval says how far this "
+    "system's score moved, so it can include zero for a modality that adds."
 )
 
 
@@ -32,16 +32,16 @@ def scores_section(run: Run) -> Section:
     everything = run.scores(run.headline_metrics[0]).index
     if everything.empty:
         return Section("Scores")
-    modalities, rule = run.info["modalities"], run.primary.partition(":")[2]
-    without_face = "+".join(modality for modality in modalities if modality != "face")
-    singles = [name for one in modalities for name in everything if name.partition("@")[0] == one]
-    lone = {one for one in modalities if sum(name.startswith(f"{one}@") for name in singles) == 1}
-    controls = [name for name in everything if name.startswith(("shortcut:", "baseline:"))]
+    modalities, primary = run.info["modalities"], SystemName.parse(run.primary)
+    names = {name: SystemName.parse(name) for name in everything}
+    controls = [name for name, parts in names.items() if parts.control]
+    variants = [name for name, parts in names.items() if parts.encoder]
+    per_modality = Counter(names[name].modality for name in variants)
     wanted = [
         run.primary,
-        *(name for name in everything if name.startswith(f"{'+'.join(modalities)}:")),
-        f"{without_face}:{rule}",
-        *sorted(name for name in singles if "@" not in name or name.partition("@")[0] not in lone),
+        *filter(primary.is_rival, everything),
+        primary.over(set(modalities) - {"face"}),
+        *sorted([*modalities, *(name for name in variants if per_modality[names[name].modality] > 1)]),
         *controls,
     ]
     shown = [name for name in dict.fromkeys(wanted) if name in everything]
@@ -80,7 +80,7 @@ def scores_section(run: Run) -> Section:
 def increments_section(run: Run) -> Section:
     rows, shares = run.tables["increments"], run.tables["shapley"]
     if rows.empty:
-        return Section("What each channel adds")
+        return Section("What each modality adds")
     rest = "the rest" if len(run.info["modalities"]) > 1 else "chance"
     labels = [
         f"{one} over {rest if base == 'rest' else base}"
@@ -93,7 +93,7 @@ def increments_section(run: Run) -> Section:
     metric = metric_name(rows["metric"].iloc[0])
     picture = figures.forest(labels, {f"improvement in {metric}": (rows.assign(value=rows["gain"]), 0)}, colours)
     gains = {
-        "channel": labels,
+        "modality": labels,
         "with": decimals(rows["value"]),
         "without": decimals(rows["reference_value"]),
         "gain (95% interval)": intervals(rows, "gain", form="+z.3f"),
@@ -103,24 +103,24 @@ def increments_section(run: Run) -> Section:
         "verdict": rows["verdict"],
     }
     shapley = {
-        "channel": shares["modality"],
+        "modality": shares["modality"],
         "value (95% interval)": intervals(shares, form="+z.3f"),
         "share": shares["share"],
         "people": shares["n"],
     }
     return Section(
-        "What each channel adds",
+        "What each modality adds",
         [
             *run.info["answers"]["channels"],
             run.info["evidence"]["tests"].get("increments", ""),
-            _TEST_AND_INTERVAL * run.info["evidence"]["refitted"],
+            _TEST_AND_INTERVAL if run.info["evidence"]["refitted"] else "",
         ],
         [
             Picture(
                 "increments", f"Blue: adds. Orange: confounded. {run.interval_method('increments')}", picture, wide=True
             ),
-            *table("increments", f"{metric} with and without the channel, on the people who have both.", gains),
-            *table("shapley", f"Each channel's Shapley share of the gain in {metric} over chance.", shapley),
+            *table("increments", f"{metric} with and without the modality, on the people who have both.", gains),
+            *table("shapley", f"Each modality's Shapley share of the gain in {metric} over chance.", shapley),
         ],
     )
 
@@ -128,11 +128,13 @@ def increments_section(run: Run) -> Section:
 def fusion_section(run: Run) -> Section:
     metric = run.headline_metrics[0]
     scores = run.scores(metric)
-    fused = [name for name in scores.index if "+" in name and set(modalities_of(name)) <= set(run.info["modalities"])]
+    names = map(SystemName.parse, scores.index)
+    fused = [name for name in names if name.rule and set(name.modalities) <= set(run.info["modalities"])]
     if not fused:
         return Section("Fusion")
-    subsets = sorted(dict.fromkeys(name.partition(":")[0] for name in fused), key=lambda name: -name.count("+"))
-    rules = list(dict.fromkeys(name.partition(":")[2] for name in fused))
+    largest_first = sorted(fused, key=lambda name: -len(name.modalities))
+    subsets = list(dict.fromkeys("+".join(name.modalities) for name in largest_first))
+    rules = list(dict.fromkeys(name.rule for name in fused))
     by_subset = {
         rule: scores["value"].reindex([f"{subset}:{rule}" for subset in subsets]).astype(float) for rule in rules
     }
@@ -148,7 +150,7 @@ def fusion_section(run: Run) -> Section:
         [
             *table("fusion", f"The rules over {subsets[0]}.", by_rule),
             *table(
-                "subsets", f"{metric_name(metric)} when trained on each subset.", {"channels": subsets, **by_subset}
+                "subsets", f"{metric_name(metric)} when trained on each subset.", {"modalities": subsets, **by_subset}
             ),
         ],
     )
@@ -157,14 +159,14 @@ def fusion_section(run: Run) -> Section:
 def failures_section(run: Run) -> Section:
     metric, metrics = run.headline_metrics[0], run.tables["metrics"]
     rows = metrics[metrics["metric"] == metric]
-    rows = rows.loc[[modalities_of(name) == modalities_of(run.primary) and "@" not in name for name in rows["system"]]]
+    rows = rows[(rows["system"] == run.primary) | rows["system"].map(SystemName.parse(run.primary).is_rival)]
     if rows["condition"].nunique() < 2:
-        return Section("When channels fail")
-    rules = [name.partition(":")[2] or name for name in rows["system"]]
+        return Section("When modalities fail")
+    rules = [SystemName.parse(name).rule or name for name in rows["system"]]
     scores = rows.assign(rule=rules).pivot(index="condition", columns="rule", values="value")
     scores = scores.reindex(index=rows["condition"].unique(), columns=list(dict.fromkeys(rules)))
     parts = [*_missing(run, scores, metric), *_degraded(run, scores, metric)]
-    return Section("When channels fail", ["Every model stays as it was trained, on the clean data."], parts)
+    return Section("When modalities fail", ["Every model stays as it was trained, on the clean data."], parts)
 
 
 def _missing(run: Run, scores: pd.DataFrame, metric: str) -> list[Picture]:
@@ -175,7 +177,7 @@ def _missing(run: Run, scores: pd.DataFrame, metric: str) -> list[Picture]:
     present = pd.DataFrame({one: [one not in gone for gone in absent] for one in run.info["modalities"]})
     picture = figures.presence_grid(present, scores.loc[["observed", *conditions]], metric not in _LOWER_IS_BETTER)
     caption = (
-        f"{metric_name(metric)} of each rule with channels masked at test. A filled dot is a channel that remains."
+        f"{metric_name(metric)} of each rule with modalities masked at test. A filled dot is a modality that remains."
     )
     return [Picture("missing", caption, picture, wide=True)]
 
@@ -191,7 +193,7 @@ def _degraded(run: Run, scores: pd.DataFrame, metric: str) -> list[Picture | Tab
         degradation: {rule: (sorted(own), scores.loc[[own[one] for one in sorted(own)], rule]) for rule in scores}
         for degradation, own in strengths.items()
     }
-    caption = "The test recordings were damaged and encoded again. Those left unusable count as missing: see Coverage."
+    caption = "The test recordings were degraded and encoded again. Those left unusable count as missing: see Coverage."
     return [Picture("degraded", caption, figures.small_multiples(panels, ("strength", metric_name(metric))), wide=True)]
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from trimodal.errors import UserError
-from trimodal.files import write_atomically
+from trimodal.files import refuse_to_overwrite, write_atomically
 
 _UNFINISHED = ".unfinished"
 _WRITTEN = {".csv", ".json", ".html"}
@@ -30,9 +30,7 @@ def claiming(out: str | Path | None, identity: Mapping[str, str]) -> Iterator[Pa
     if folder.is_dir() and not scratch.is_dir() and not (folder / "run.json").exists():
         for path in sorted(folder.iterdir()):
             if path.suffix in _WRITTEN or path.name in ("model", "figures", "tables"):
-                raise UserError(
-                    f"--out {folder}: it holds {path.name}, which is not from a run. Name a new or empty folder."
-                )
+                refuse_to_overwrite(path, "from a run")
     write_atomically(scratch / "README", "Folds of an interrupted run. The same command resumes from them.\n")
     try:
         with FileLock(scratch / "lock", timeout=0):

@@ -1,7 +1,6 @@
 """A 95% interval for one new person's prediction, from how the run's own test predictions fared."""
 
-from collections.abc import Mapping, Sequence
-from itertools import combinations
+from collections.abc import Mapping
 from math import ceil
 from typing import Any
 
@@ -9,22 +8,21 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from trimodal.cross_validation.systems import OBSERVED
 from trimodal.learning.target import Kind
-from trimodal.recipe.systems import fused_name
+from trimodal.names import OBSERVED, SystemName, subsets
 from trimodal.stats.bootstrap import as_arrays
 
 _SUREST = 1e-6
 
 
-def fit_spreads(predictions: pd.DataFrame, kind: Kind, primary: str, modalities: Sequence[str]) -> dict[str, Any]:
+def fit_spreads(predictions: pd.DataFrame, kind: Kind, primary: str) -> dict[str, Any]:
     """For each subset of the modalities that the run scored, masked or ablated, what its intervals are made from."""
     scored = predictions[predictions["label"].notna() & ~predictions["abstained"]]
-    groups = scored.groupby(["system", "condition"]).indices
+    groups, name = scored.groupby(["system", "condition"]).indices, SystemName.parse(primary)
     spreads = {}
-    for subset in (subset for size in range(len(modalities)) for subset in combinations(modalities, size + 1)):
-        absent = "+".join(modality for modality in modalities if modality not in subset)
-        masked, ablated = (primary, f"missing:{absent}"), (fused_name(subset, primary.partition(":")[2]), OBSERVED)
+    for subset in subsets(name.modalities):
+        absent = "+".join(modality for modality in name.modalities if modality not in subset)
+        masked, ablated = (primary, f"missing:{absent}"), (name.over(subset), OBSERVED)
         if (rows := groups.get(masked, groups.get(ablated))) is not None:
             spreads["+".join(subset)] = _spread(scored.iloc[rows], kind)
     return spreads
@@ -43,7 +41,7 @@ def _spread(table: pd.DataFrame, kind: Kind) -> Any:
 
 
 def interval(spreads: Mapping[str, Any], kind: Kind, modalities: str, value: float) -> tuple[float, float]:
-    """For a score, where the true score should lie. For a probability, the share of positives among those given it."""
+    """For a score, where the true score should lie. For a probability, the positive rate among those given it."""
     if modalities not in spreads or np.isnan(value):
         return np.nan, np.nan
     if kind == "score":

@@ -4,16 +4,13 @@ import json
 from pathlib import Path
 
 from trimodal.corpora.corpus import Corpus
+from trimodal.corpora.identity import id_key
+from trimodal.corpora.layouts import id_namespace
 from trimodal.extraction.extract import Extraction
 from trimodal.files import write_atomically
 from trimodal.results.result import read_versioned
 
 FORMAT = 1
-
-_SAME_IDS = {"e-daic": "daic-woz"}
-"""Releases that number their people alike."""
-_ANY_IDS = {"manifest", "arrays", "datasets", "bids"}
-"""Layouts that can hold any corpus, so that an id in them may be the same person as anywhere else."""
 
 
 def save_people(folder: Path, corpus: Corpus, extraction: Extraction) -> None:
@@ -27,14 +24,9 @@ def save_people(folder: Path, corpus: Corpus, extraction: Extraction) -> None:
 def people_met(folder: Path, corpus: Corpus, extraction: Extraction, ids_differ: bool = False) -> dict[str, str]:
     """The participants who were also in the run's corpus, each with how that is known."""
     saved = read_versioned(folder / "people.json", FORMAT)
-    layouts = {_SAME_IDS.get(layout, layout) for layout in (saved["layout"], corpus.layout)}
-    comparable = not ids_differ and (len(layouts) == 1 or not layouts.isdisjoint(_ANY_IDS))
-    ids = {_plain(person) for person in saved["people"]} if comparable else set()
+    namespaces = {id_namespace(saved["layout"]), id_namespace(corpus.layout)}
+    comparable = not ids_differ and (len(namespaces) == 1 or None in namespaces)
+    ids = {id_key(person) for person in saved["people"]} if comparable else set()
     recordings = {recording for own in saved["people"].values() for recording in own}
-    met = {person: "the same id" for person in corpus.participants if _plain(person) in ids}
+    met = {person: "the same id" for person in corpus.participants if id_key(person) in ids}
     return met | {person: "the same recording" for person, own in extraction.recordings.items() if own & recordings}
-
-
-def _plain(participant: str) -> str:
-    """Spreadsheets lose leading zeros."""
-    return participant.casefold().lstrip("0")

@@ -1,15 +1,16 @@
 """What a run gives, and the folder that holds it."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 
 from trimodal.errors import UserError
 from trimodal.files import write_atomically
+from trimodal.results.info import RunInfo
 from trimodal.tables import read_saved_table, write_table
 
 FORMAT = 1
@@ -22,7 +23,7 @@ _TEXT_IN = {"confusion": ("label", "prediction")}
 class Result:
     """`tables` and `info` are the run folder's CSV files and its `run.json`."""
 
-    info: Mapping[str, Any]
+    info: RunInfo
     tables: Mapping[str, pd.DataFrame]
     folder: Path | None = None
 
@@ -53,30 +54,27 @@ class Result:
     def load(cls, folder: str | Path, without: Collection[str] = ()) -> "Result":
         """A finished run, less any tables that are not needed."""
         info = read_versioned(Path(folder) / "run.json", FORMAT)
-        tables = {
-            name: read_saved_table(Path(folder) / f"{name}.csv", _TEXT_IN.get(name, _TEXT_COLUMNS))
-            for name in info["tables"]
-            if name not in without
-        }
-        return cls(info, tables, Path(folder))
+        return cls(cast(RunInfo, info), _read_tables(Path(folder), info["tables"], without), Path(folder))
 
-    def save(self, folder: Path) -> "Result":
-        """Write the tables, then `run.json`, so that a folder that has it has them all; then the report."""
+    def write_tables(self) -> None:
+        assert self.folder is not None
         for name, table in self.tables.items():
-            write_table(table, folder / f"{name}.csv")
+            write_table(table, self.folder / f"{name}.csv")
+
+    def as_written(self, without: Collection[str] = ()) -> "Result":
+        """With its tables as they read back from its folder."""
+        assert self.folder is not None
+        return replace(self, tables=_read_tables(self.folder, self.tables, without))
+
+    def write_info(self) -> None:
+        assert self.folder is not None
         info = {"format": FORMAT, **self.info, "tables": list(self.tables)}
-        write_atomically(folder / "run.json", json.dumps(info, indent=1, ensure_ascii=False))
-        write_report(folder)
-        return replace(self, folder=folder)
+        write_atomically(self.folder / "run.json", json.dumps(info, indent=1, ensure_ascii=False))
 
 
-def write_report(run: str | Path) -> Path:
-    """Write a finished run's report again, from its saved files."""
-    from trimodal.report import page
-    from trimodal.report.content import Run
-
-    saved = Result.load(run, without=["predictions"])
-    return page.write_report(Run(saved.info, saved.tables), Path(run))
+def _read_tables(folder: Path, names: Iterable[str], without: Collection[str]) -> dict[str, pd.DataFrame]:
+    wanted = [name for name in names if name not in without]
+    return {name: read_saved_table(folder / f"{name}.csv", _TEXT_IN.get(name, _TEXT_COLUMNS)) for name in wanted}
 
 
 def read_versioned(path: Path, newest: int) -> dict[str, Any]:

@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit, logit
 
-from trimodal.stats.bootstrap import PredictionArrays
-from trimodal.stats.intervals import Estimate
+from trimodal.stats.bootstrap import Estimate, PredictionArrays
 from trimodal.stats.metrics import Measures, Scored, weighted_sums
 
 _THRESHOLDS = np.arange(1, 17) / 20

@@ -28,10 +28,10 @@ def paired_tests(arrays: PredictionArrays, metric: str, people: int) -> tuple[pd
     """
     held_out, rows = is_held_out(arrays), []
     tested = [arrays.people_in(folds == np.unique(folds[folds >= 0])[:, None]) for folds in arrays.folds]
-    test_share = np.concatenate(tested).mean() / people
+    test_proportion = np.concatenate(tested).mean() / people
     for pair in combinations(range(len(arrays.series)), 2):
         both = arrays.take(pair).paired()
-        found = _bootstrap_test(both, metric) if held_out else _corrected_test(both, metric, test_share)
+        found = _bootstrap_test(both, metric) if held_out else _corrected_test(both, metric, test_proportion)
         rows.append((*(system for system, _ in both.series), metric, *found[:-1], both.n[0], found[-1]))
     table = pd.DataFrame(rows, columns=_PAIR_COLUMNS)
     method = (
@@ -45,17 +45,17 @@ def paired_tests(arrays: PredictionArrays, metric: str, people: int) -> tuple[pd
 def _bootstrap_test(both: PredictionArrays, metric: str) -> tuple[float, ...]:
     scores = both.metrics()[metric]
     gains = scores.combined(improvement(metric) * np.array([[1, -1], [-1, 1]]))
-    return *scores.value, *gains.row(), min(2 * gains.share_up_to(0).min(), 1)
+    return *scores.value, *gains.row(), min(2 * gains.proportion_up_to(0).min(), 1)
 
 
-def _corrected_test(both: PredictionArrays, metric: str, test_share: float) -> tuple[float, ...]:
+def _corrected_test(both: PredictionArrays, metric: str, test_proportion: float) -> tuple[float, ...]:
     """Folds share training people, so the variance of their mean does not shrink as it would for independent ones."""
     scores = _defined(both.by_fold()[metric])
     gains = improvement(metric) * (scores[0] - scores[1])
     if len(gains) < 2:
         return (np.nan,) * 6
     gain, freedom = gains.mean(), len(gains) - 1
-    error = np.sqrt(gains.var(ddof=1) * (1 / len(gains) + test_share / max(1 - test_share, 1e-9)))
+    error = np.sqrt(gains.var(ddof=1) * (1 / len(gains) + test_proportion / max(1 - test_proportion, 1e-9)))
     reach = stdtrit(freedom, 1 - ALPHA / 2) * error
     return *scores.mean(axis=1), gain, gain - reach, gain + reach, 2 * stdtr(freedom, -abs(gain) / max(error, 1e-12))
 

@@ -13,7 +13,7 @@ from trimodal.stats.subgroups import is_measurement
 DEMOGRAPHICS = ("age", "sex", "education")
 ACQUISITION = ("site", "device")
 _CONFOUNDED_FROM = 0.7
-"""The share of the label's variance. Two equal sites reach it if under 8% of people are at the other class's."""
+"""The proportion of the label's variance. Two equal sites reach it if under 8% of people are at the other class's."""
 
 
 def acquisition_strata(covariates: pd.DataFrame) -> np.ndarray:
@@ -55,7 +55,7 @@ def partial_confounder_test(
     permutations: int,
     rng: np.random.Generator,
 ) -> tuple[float, float]:
-    """The covariate's share of the estimates' variance given the label, and its p-value (Spisak 2022).
+    """The covariate's part of the estimates' variance given the label, and its p-value (Spisak 2022).
 
     The covariate is shuffled within each class; for a score, within bands of it, once its trend is taken out.
     """

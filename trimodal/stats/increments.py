@@ -1,14 +1,13 @@
-"""What a channel adds, and what a shortcut achieves: paired differences on the same people."""
+"""What a modality adds, and what a shortcut achieves: paired differences on the same people."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
 from math import comb
 
 import numpy as np
 
-from trimodal.stats.bootstrap import PredictionArrays
-from trimodal.stats.intervals import Estimate
+from trimodal.names import SystemName, fused_name, subsets
+from trimodal.stats.bootstrap import Estimate, PredictionArrays
 from trimodal.stats.settings import ALPHA
 from trimodal.stats.shuffling import holm
 
@@ -20,7 +19,7 @@ SHORTCUTS = {
     "shortcut:acquisition": "the site or device",
     "shortcut:duration": "the length of the recordings",
     "shortcut:quality": "the quality of the recordings",
-    "shortcut:missingness": "which channels are missing",
+    "shortcut:missingness": "which modalities are missing",
     "shortcut:interviewer": "the interviewer's words",
 }
 
@@ -46,16 +45,13 @@ def increments_asked(modalities: Sequence[str], systems: Collection[str]) -> lis
     return asked
 
 
-def modalities_of(system: str) -> list[str]:
-    return system.partition(":")[0].split("+")
-
-
-def systems_over(subsets: Iterable[Collection[str]], systems: Sequence[str], primary: str) -> list[str] | None:
+def systems_over(fused: Iterable[Collection[str]], systems: Sequence[str], primary: str) -> list[str] | None:
     """A system for each subset, all under one rule: the primary's if it has them all, else `weighted` or another."""
-    wanted = [sorted(subset) for subset in subsets]
+    wanted = [sorted(subset) for subset in fused]
     alone = {name: system for name, system in BASELINES.items() if name not in systems}
-    for rule in dict.fromkeys(name.partition(":")[2] for name in (primary, ":weighted", *systems)):
-        names = [f"{'+'.join(subset)}:{rule}" if subset[1:] else alone.get(subset[0], subset[0]) for subset in wanted]
+    rules = [SystemName.parse(primary).rule, "weighted", *(SystemName.parse(name).rule for name in systems)]
+    for rule in dict.fromkeys(rules):
+        names = [fused_name(subset, rule) if subset[1:] else alone.get(subset[0], subset[0]) for subset in wanted]
         if set(names) <= set(systems):
             return names
     return None
@@ -92,13 +88,13 @@ def against_chance(
 def increment_rows(arrays: PredictionArrays, primary: str, metric: str, tests: Tests, confounded: bool) -> list[tuple]:
     named = [
         (one, names)
-        for one in increments_asked(modalities_of(primary), arrays.systems)
+        for one in increments_asked(SystemName.parse(primary).modalities, arrays.systems)
         if (names := systems_over(filter(None, [{one.modality, *one.others}, one.others]), arrays.systems, primary))
     ]
     adjusted = _adjusted([one for one, _ in named], tests)
     rows = []
     for one, names in named:
-        scores, people = against_chance(arrays, names, metric, [one.modality] * (one.modality in arrays.systems))
+        scores, people = against_chance(arrays, names, metric, list({one.modality} & set(arrays.systems)))
         reference = 2 if one.others else 0
         difference = np.eye(len(names) + 1)[[1]] - np.eye(len(names) + 1)[reference]
         gain = scores.combined(improvement(metric) * difference)
@@ -127,14 +123,14 @@ def _verdict(p_holm: float, confounded: bool) -> str:
 
 def shapley_rows(arrays: PredictionArrays, primary: str, metric: str) -> list[tuple]:
     """Each modality's gain, averaged over all orders of adding them, on the people who have every one."""
-    modalities = modalities_of(primary)
+    modalities = SystemName.parse(primary).modalities
     count = len(modalities)
-    subsets = [subset for size in range(count + 1) for subset in combinations(modalities, size)]
-    if count < 2 or not (names := systems_over(subsets[1:], arrays.systems, primary)):
+    coalitions = subsets(modalities, 0)
+    if count < 2 or not (names := systems_over(coalitions[1:], arrays.systems, primary)):
         return []
     scores, people = against_chance(arrays, names, metric)
     coefficients = [
-        [1 / comb(count - 1, len(s) - 1) if modality in s else -1 / comb(count - 1, len(s)) for s in subsets]
+        [1 / comb(count - 1, len(s) - 1) if modality in s else -1 / comb(count - 1, len(s)) for s in coalitions]
         for modality in modalities
     ]
     values = scores.combined(improvement(metric) * np.array(coefficients) / count)
@@ -152,6 +148,6 @@ def shortcut_rows(arrays: PredictionArrays, primary: str, metric: str) -> list[t
         scores, people = against_chance(arrays, [system, primary], metric)
         lead = scores.combined(improvement(metric) * np.array([[-1, 1, 0]]))
         clear = lead.low[0] > 0 and (metric == "rmse" or scores.low[1] > scores.value[0])
-        doubts.append(lead.share_up_to(0)[0] if clear else 1)
+        doubts.append(lead.proportion_up_to(0)[0] if clear else 1)
         rows.append((system, SHORTCUTS[system], metric, *scores.row(1), *scores.value[[0, 2]], people))
     return [(*row, bool(doubt <= ALPHA)) for row, doubt in zip(rows, holm(np.array(doubts)), strict=True)]

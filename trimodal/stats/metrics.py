@@ -100,7 +100,7 @@ def _class_metrics(scored: Scored, probabilities: np.ndarray, weights: np.ndarra
 
 
 def within_fold_auc(positive: np.ndarray, scores: np.ndarray, folds: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The share of positive-negative pairs of one fold that are ranked rightly, a tie counting half.
+    """The proportion of positive-negative pairs of one fold that are ranked rightly, a tie counting half.
 
     Pairs from different folds were scored by different models, and comparing them biases the AUC downward. `scores`
     is systems x sessions, NaN where a session does not count.

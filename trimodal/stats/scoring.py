@@ -1,22 +1,23 @@
-"""All the evidence that follows from a table of predictions, with no refitting."""
+"""All the tables that follow from a table of predictions, with no refitting."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from trimodal.learning.target import Kind
-from trimodal.stats import clinical, increments, subgroups, summary
-from trimodal.stats.bootstrap import OBSERVED, PredictionArrays, class_names
+from trimodal.names import OBSERVED, SystemName
+from trimodal.stats import clinical, increments, subgroups
+from trimodal.stats.bootstrap import PredictionArrays, class_names
 from trimodal.stats.confounds import ACQUISITION, acquisition_strata, confounder_rows, separates
-from trimodal.stats.findings import answers
 from trimodal.stats.increments import Tests
-from trimodal.stats.settings import ALPHA, EvidenceSettings
-from trimodal.stats.wording import INTERVALS, tests_used
+from trimodal.stats.metrics import mean_of_defined
+from trimodal.stats.settings import EvidenceSettings
 
+METRIC_COLUMNS = ["system", "condition", "metric", "value", "low", "high", "fold_mean", "fold_sd", "n", "sessions"]
 COLUMNS = {
-    "metrics": " ".join(summary.COLUMNS),
+    "metrics": " ".join(METRIC_COLUMNS),
     "increments": "modality baseline metric gain low high n p_value p_holm verdict "
     "system reference value reference_value p_shuffle p_residual",
     "shapley": "modality metric value low high share n",
@@ -38,12 +39,53 @@ COLUMNS = {
 Rows = dict[str, Sequence[tuple]]
 
 
+def metric_table(predictions: pd.DataFrame, kind: Kind, draws: int = 2000, seed: int = 0) -> pd.DataFrame:
+    """`metrics.csv` of a `predictions.csv`."""
+    arrays = PredictionArrays.of(predictions, kind, draws, seed)
+    return pd.DataFrame(metric_rows(arrays) if arrays.series else [], columns=METRIC_COLUMNS)
+
+
+def metric_rows(arrays: PredictionArrays) -> list[tuple]:
+    metrics, people, sessions = arrays.metrics(), arrays.n, arrays.per_repeat()
+    spreads = {name: _mean_and_sd(values) for name, values in arrays.by_fold().items()}
+    return [
+        (*series, name, *estimate.row(at), *spreads[name][at], people[at], round(sessions[at]))
+        for at, series in enumerate(arrays.series)
+        if people[at]
+        for name, estimate in metrics.items()
+    ]
+
+
+def seed_table(predictions: pd.DataFrame, kind: Kind) -> pd.DataFrame:
+    """The spread of each metric over training seeds, from predictions with a `seed` column. People are held fixed."""
+    values = pd.concat(metric_table(own, kind, draws=1) for _, own in predictions.groupby("seed"))
+    spread = values.groupby(["system", "metric"], sort=False)["value"]
+    return spread.agg(mean="mean", sd="std", lowest="min", highest="max", seeds="count").reset_index()
+
+
+def _mean_and_sd(values: np.ndarray) -> np.ndarray:
+    mean, folds = mean_of_defined(values, axis=1), (~np.isnan(values)).sum(axis=1)
+    variance = mean_of_defined((values - mean[:, None]) ** 2, axis=1) * folds / np.where(folds > 1, folds - 1, np.nan)
+    return np.column_stack([mean, np.sqrt(variance)])
+
+
 @dataclass(frozen=True)
-class Refitted:
-    """What only the one who fitted the systems can add."""
+class PermutationTests:
+    """The results of the tests that fit the systems again, which only a run can do."""
 
     increments: Tests = field(default_factory=dict)
     label_permutation: Sequence[tuple] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    tables: dict[str, pd.DataFrame]
+    """By the names of their files."""
+    metric: str
+    """The one that gains are measured in."""
+    strata: list[str]
+    """The columns that say where and how people were recorded."""
+    confounded: bool
 
 
 def score_predictions(
@@ -54,19 +96,17 @@ def score_predictions(
     *,
     covariates: pd.DataFrame | None = None,
     classes: Sequence[str] = (),
-    target: str = "the given label",
-    flow: Sequence[tuple[str, pd.DataFrame]] = (),
-    refitted: Refitted | None = None,
+    stages: Mapping[str, pd.DataFrame] | None = None,
+    tests: PermutationTests | None = None,
     seed: int = 0,
-) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
-    """Tables by the names of their files, and facts for `run.json`.
+) -> Scores:
+    """Every table of results.
 
     `predictions` is laid out as `predictions.csv`, where `threshold` and `quality` are optional; increments come from
     the systems whose names list modalities. `covariates` has `participant`, `session`, and a column for each thing
-    to form subgroups by. `target` is a phrase for the label. `flow` holds the stages before `tested`, each with its
-    sessions.
+    to form subgroups by. `stages` holds the sessions that were left at each step before `tested`.
     """
-    settings, refitted = settings or EvidenceSettings(), refitted or Refitted()
+    settings, tests = settings or EvidenceSettings(), tests or PermutationTests()
     arrays = PredictionArrays.of(predictions, kind, settings.bootstrap, seed)
     known = pd.DataFrame(index=arrays.sessions.index)
     if covariates is not None and len(covariates.columns) > 2:
@@ -74,39 +114,28 @@ def score_predictions(
         known = known.loc[:, known.nunique(dropna=False) > 1]
     strata = [name for name in ACQUISITION if name in known]
     confounded = bool(strata) and separates(acquisition_strata(known), arrays.truth)
-    metric, stages = increments.gain_metric(arrays), [*flow, ("tested", arrays.sessions)]
-    rows: Rows = {"metrics": summary.metric_rows(arrays) if arrays.series else []}
+    metric, flow = increments.gain_metric(arrays), {**(stages or {}), "tested": arrays.sessions}
+    rows: Rows = {"metrics": metric_rows(arrays) if arrays.series else []}
     if primary in arrays.systems and (own := arrays.observed(primary)).counted.any():
         names = list(classes) or (["0", "1"] if kind == "binary" else class_names(predictions))
-        stages.append(("scored", arrays.sessions[own.counted[0].any(axis=0)]))
-        rows |= _by_channel(arrays, primary, names, known) | _clinical(own, names, settings)
+        flow["scored"] = arrays.sessions[own.counted[0].any(axis=0)]
+        rows |= _by_modality(arrays, primary, names, known) | _clinical(own, names, settings)
         rows |= {
-            "increments": increments.increment_rows(arrays, primary, metric, refitted.increments, confounded),
+            "increments": increments.increment_rows(arrays, primary, metric, tests.increments, confounded),
             "shapley": increments.shapley_rows(arrays, primary, metric),
             "shortcuts": increments.shortcut_rows(arrays, primary, metric),
             "confounders": confounder_rows(own, known, settings.permutations, seed),
-            "label_permutation": refitted.label_permutation,
+            "label_permutation": tests.label_permutation,
         }
-    rows["flow"] = [(stage, sessions["participant"].nunique(), len(sessions)) for stage, sessions in stages]
+    rows["flow"] = [(stage, sessions["participant"].nunique(), len(sessions)) for stage, sessions in flow.items()]
     tables = {name: pd.DataFrame(list(rows.get(name, ())), columns=names.split()) for name, names in COLUMNS.items()}
-    said = answers(tables, primary, target, strata, settings.permutations)
-    evidence = {
-        "metric": metric,
-        "alpha": ALPHA,
-        "bootstrap": settings.bootstrap,
-        "permutations": settings.permutations,
-        "refitted": bool(refitted.increments),
-        "strata": strata,
-        "confounded": confounded,
-        "intervals": {name: about for name, about in INTERVALS.items() if rows.get(name)},
-        "tests": tests_used(tables, settings.permutations, strata),
-    }
-    findings = [*said["face"], *said["channels"], *said["distrust"]]
-    return tables, {"findings": findings, "answers": said, "evidence": evidence}
+    return Scores(tables, metric, strata, confounded)
 
 
-def _by_channel(arrays: PredictionArrays, primary: str, classes: Sequence[str], covariates: pd.DataFrame) -> Rows:
-    systems = [name for name in dict.fromkeys([primary, *increments.modalities_of(primary)]) if name in arrays.systems]
+def _by_modality(arrays: PredictionArrays, primary: str, classes: Sequence[str], covariates: pd.DataFrame) -> Rows:
+    systems = [
+        name for name in dict.fromkeys([primary, *SystemName.parse(primary).modalities]) if name in arrays.systems
+    ]
     stressed = [(system, condition) for system, condition in arrays.series if system == primary]
     covered = dict.fromkeys([(primary, OBSERVED), *stressed, *((system, OBSERVED) for system in systems)])
     groups = subgroups.groups_of(covariates, arrays.people)

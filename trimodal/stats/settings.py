@@ -18,7 +18,7 @@ class EvidenceSettings(Settings):
     permutations: int = Field(999, ge=0, le=1_000_000)
     """The most shuffles behind each permutation test; 0 skips the tests."""
     prevalence: list[Annotated[float, Field(gt=0, lt=1)]] = [0.05, 0.2]
-    """The shares of positives, one or several, at which predictive values are given."""
+    """The proportions of positives, one or several, at which predictive values are given."""
     questionnaire: str | None = None
     """A column of questionnaire scores that the face is also compared with. It must not define the label."""
     subgroups: list[str] = []

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from trimodal.stats.bootstrap import PredictionArrays
+from trimodal.stats.bootstrap import PredictionArrays, wilson
 from trimodal.stats.clinical import estimates_of
-from trimodal.stats.intervals import wilson
 
 _SHOWN = ("macro_f1", "auc", "sensitivity", "specificity", "mae", "rmse", "ccc")
 _MOST_GROUPS = 12
@@ -25,19 +24,19 @@ class Group:
 
 
 def is_measurement(column: pd.Series) -> bool:
-    """Whether its numbers are amounts. A few distinct ones, or those of a site or device, are codes."""
+    """Whether its numbers are measurements. A few distinct ones, or those of a site or device, are codes."""
     numeric = pd.api.types.is_numeric_dtype(column)
     return numeric and column.name not in ("site", "device") and column.nunique() > _MOST_CODES
 
 
 def groups_of(covariates: pd.DataFrame, people: np.ndarray) -> list[Group]:
-    """Amounts are halved. A value that one person alone has could identify them, and joins `other`."""
+    """A measurement gets a median split. A value that one person alone has could identify them, and joins `other`."""
     groups = []
     for covariate in covariates:
         column = covariates[covariate]
         known = column.notna().to_numpy()
         if is_measurement(column):
-            marks = _halves(column)
+            marks = _median_split(column)
         else:
             holders = pd.Series(people).groupby(column.to_numpy()).nunique()
             named = holders[holders >= _FEWEST_TO_NAME].nlargest(_MOST_GROUPS).sort_index().index
@@ -48,7 +47,7 @@ def groups_of(covariates: pd.DataFrame, people: np.ndarray) -> list[Group]:
     return groups
 
 
-def _halves(column: pd.Series) -> dict[str, pd.Series]:
+def _median_split(column: pd.Series) -> dict[str, pd.Series]:
     """Split at the round number that comes nearest to halving them; not at all if nearly all are alike."""
     values = np.sort(column.dropna().to_numpy(dtype=float))
     cuts = np.unique([float(f"{value:.3g}") for value in np.quantile(values, np.linspace(0, 1, 41))])
@@ -83,14 +82,16 @@ def coverage_rows(arrays: PredictionArrays, classes: Sequence[str], subgroups: S
     rows = []
     for series, counted in zip(arrays.series, arrays.counted, strict=True):
         answered = marks @ counted.mean(axis=0)
-        share = answered / sessions
-        for group, *cells in zip(groups, people, sessions, answered, share, *wilson(share, people), strict=True):
+        proportion = answered / sessions
+        for group, *cells in zip(
+            groups, people, sessions, answered, proportion, *wilson(proportion, people), strict=True
+        ):
             rows.append((*series, group.covariate, group.name, *cells))
     return rows
 
 
 def risk_coverage_rows(arrays: PredictionArrays) -> list[tuple]:
-    """The error among the sessions ranked highest, against their share of all that were tested."""
+    """The error among the sessions ranked highest, against their proportion of all that were tested."""
     counted, rankings = arrays.counted[0], {}
     errors = arrays.decided[0] - arrays.truth
     losses = (np.abs(errors) if arrays.width == 1 else errors != 0)[counted]

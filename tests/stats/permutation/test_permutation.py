@@ -6,13 +6,13 @@ from sklearn.linear_model import Ridge
 
 from benchmarks.levels import face_p_values
 from tests.support.predictions import cohort, run
+from trimodal.api.power import Scenario
 from trimodal.cache.disk import DiskCache
 from trimodal.heads.ridge_path import PENALTIES, RidgePath
 from trimodal.parallel import Pool
 from trimodal.stats.increments import increments_asked
 from trimodal.stats.permutation import jobs
 from trimodal.stats.permutation.increment import Addition
-from trimodal.stats.permutation.power import Scenario
 from trimodal.stats.shuffling import Exchange, holm, permutation_test
 
 
@@ -91,9 +91,9 @@ def test_workers_and_resumption_change_nothing(monkeypatch, tmp_path):
     arguments = data, names, increments_asked(names, []), 39, 0
     with Pool(2) as pool:
         inline = jobs.refit_tests(*arguments, pool)
-        monkeypatch.setattr(jobs, "_WORTH_WORKERS", 0)
+        monkeypatch.setattr("trimodal.parallel._WORTH_PROCESSES", 0)
         assert jobs.refit_tests(*arguments, pool, DiskCache(tmp_path)) == inline
-        monkeypatch.setattr(pool, "map", lambda _, jobs, inline: pytest.fail("refitted") if jobs else ())
+        monkeypatch.setattr(pool, "map", lambda _, jobs, seconds: pytest.fail("refitted") if jobs else ())
         assert jobs.refit_tests(*arguments, pool, DiskCache(tmp_path)) == inline
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trimodal.cross_validation.loop import Experiment
+from trimodal.cross_validation.folds import Experiment
 from trimodal.heads.ridge_path import RidgePath
 from trimodal.learning.learner import FEWEST_TRAINING_PEOPLE, Inner
 from trimodal.learning.scaling import Scaler
@@ -34,12 +34,12 @@ class PermutationData:
     folds: Sequence[tuple[np.ndarray, np.ndarray]]
     """One repeat: marks on the training and on the test sessions."""
     held_out: np.ndarray
-    """Marks the test side of a split that has a single fold. Nothing is ever fitted on its labels."""
+    """Marks the test partition of a split that has a single fold. Nothing is ever fitted on its labels."""
 
     @classmethod
     def of(cls, experiment: Experiment, names: Iterable[str], strata: np.ndarray) -> "PermutationData":
         """From the named blocks. `strata` has a number for each session of the experiment."""
-        rows = np.unique(np.concatenate([side for fold in experiment.folds for side in (fold.train, fold.test)]))
+        rows = np.unique(np.concatenate([part for fold in experiment.folds for part in (fold.train, fold.test)]))
         rows = rows[experiment.target.labelled[rows]]
         truth, people = experiment.target.values[rows], experiment.people[rows]
         feature_sets: dict[str, list[Components]] = {}
@@ -52,16 +52,16 @@ class PermutationData:
                 features = np.zeros((len(rows), components.shape[1]))
                 features[present] = components
                 feature_sets.setdefault(block.modality, []).append(Components(features, present))
-        sides = [
+        folds = [
             (np.isin(rows, fold.train), np.isin(rows, fold.test))
             for fold in experiment.folds
             if fold.repeat == experiment.folds[0].repeat
         ]
-        if len(sides) > _MOST_FOLDS:
+        if len(folds) > _MOST_FOLDS:
             tests = [np.isin(np.arange(len(rows)), test) for _, test in Inner(people, truth, experiment.seed).folds]
-            sides = [(~test, test) for test in tests]
-        held_out = sides[0][1] & (len(experiment.folds) == 1)
-        return cls(feature_sets, truth, experiment.target.width, people, strata[rows], sides, held_out)
+            folds = [(~test, test) for test in tests]
+        held_out = folds[0][1] & (len(experiment.folds) == 1)
+        return cls(feature_sets, truth, experiment.target.width, people, strata[rows], folds, held_out)
 
     def has(self, modality: str) -> np.ndarray:
         return np.any([components.present for components in self.feature_sets[modality]], axis=0)

@@ -46,7 +46,7 @@ class Addition:
         scored &= cohort.held_out if cohort.held_out.any() else True
         if len(np.unique(cohort.people[scored])) < FEWEST_TRAINING_PEOPLE or not np.ptp(cohort.truth[scored]):
             return None
-        # Who has which channel stays as it is, so that being absent is never mistaken for the modality's content.
+        # Who has which modality stays as it is, so that being absent is never mistaken for the modality's content.
         strata = strata_of(cohort.strata, cohort.held_out, *(components.present for components in own), *has)
         exchange = Exchange.of(cohort.people, strata, cohort.truth)
         return cls(
@@ -102,9 +102,9 @@ def increment_p_value(
 
 
 def unexplained(components: Components, others: Sequence[Components], people: np.ndarray) -> np.ndarray:
-    """The errors of predicting a channel from the others by ridge, without labels and leaving each person out.
+    """The errors of predicting a modality from the others by ridge, without labels and leaving each person out.
 
-    The penalty is the one of least error. So is the choice between all the others and one alone: a channel of noise
+    The penalty is the one of least error. So is the choice between all the others and one alone: a modality of noise
     should not hide what another explains. Leave-out errors hold the fit's own error besides the channel's noise, which
     would make every shuffle noisier than the real data, so they are scaled to the size of the in-sample residuals.
     """

@@ -7,18 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from trimodal.learning.learner import Checkpoints
-from trimodal.parallel import Pool
+from trimodal.parallel import MULTIPLICATIONS_A_SECOND, Pool
 from trimodal.stats.increments import Increment
 from trimodal.stats.metrics import mean_of_defined
 from trimodal.stats.permutation.data import PermutationData
 from trimodal.stats.permutation.increment import increment_p_value
 from trimodal.stats.permutation.labels import label_metric, label_test
-from trimodal.stats.scoring import Refitted
+from trimodal.stats.scoring import PermutationTests
 from trimodal.stats.settings import ALPHA
 from trimodal.terminal import progress
-
-_WORTH_WORKERS = 5e9
-"""Multiplications of one Gram matrix for each channel and shuffle."""
 
 Key = tuple[str, str, tuple[str, ...]]
 """What is shuffled (`residual`, `modality` or `labels`), of which modality, beside which others."""
@@ -50,7 +47,7 @@ def refit_tests(
     seed: int,
     pool: Pool,
     checkpoints: Checkpoints | None = None,
-) -> Refitted:
+) -> PermutationTests:
     """Each test has a seed of its own, so no result depends on the workers or on which tests are asked for."""
     pairs = list(dict.fromkeys((one.modality, one.others) for one in increments))
     labels: Key = ("labels", "", tuple(modalities))
@@ -58,11 +55,13 @@ def refit_tests(
     found = {key: kept[0]["result"] for key in keys if checkpoints and (kept := checkpoints.get(["refit", *key]))}
     jobs = [_Job(cohort, key, permutations, seed) for key in keys if key not in found]
     features = [components.features for feature_sets in cohort.feature_sets.values() for components in feature_sets]
-    small = permutations * sum(one.size * one.shape[1] for one in features) < _WORTH_WORKERS
-    for index, result in progress(pool.map(_Job.__call__, jobs, small), len(jobs), "Permutation tests"):
+    seconds = permutations * sum(one.size * one.shape[1] for one in features) / MULTIPLICATIONS_A_SECOND
+    for index, result in progress(pool.map(_Job.__call__, jobs, seconds), len(jobs), "Permutation tests"):
         found[jobs[index].key] = result
-        if checkpoints and not small:
+        if checkpoints:
             checkpoints.put(["refit", *jobs[index].key], {"result": result}, {})
     plain = {pair: found["modality", *pair] for pair in pairs}
     tests = {pair: (plain[pair][0], found.get(("residual", *pair), plain[pair])[0]) for pair in pairs}
-    return Refitted(tests, [(label_metric(cohort.width), *found[labels], permutations)] if found[labels] else [])
+    return PermutationTests(
+        tests, [(label_metric(cohort.width), *found[labels], permutations)] if found[labels] else []
+    )

@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from trimodal.cross_validation.folds import FoldRows
-from trimodal.cross_validation.loop import Experiment
+from trimodal.cross_validation.folds import Experiment, FoldRows
 from trimodal.errors import UserError
 from trimodal.learning.blocks import Block
 from trimodal.learning.target import Target
 from trimodal.parallel import Pool
-from trimodal.stats.intervals import wilson
+from trimodal.stats.bootstrap import wilson
 from trimodal.stats.permutation.data import PermutationData
 from trimodal.stats.permutation.increment import increment_p_value
 from trimodal.stats.settings import ALPHA
@@ -21,11 +20,12 @@ from trimodal.terminal import progress
 
 SIZES = (20, 30, 45, 70, 100, 150, 220, 330, 500, 750, 1100, 1600, 2400)
 _COHORTS_A_JOB = 10
+_SECONDS_A_PERSON = 4e-4
 
 
 @dataclass(frozen=True)
 class Scenario:
-    """Two channels of Gaussian features, independent given the label. The AUCs are those of perfect training."""
+    """Two modalities of Gaussian features, independent given the label. The AUCs are those of perfect training."""
 
     gain: float
     baseline: float = 0.75
@@ -88,7 +88,7 @@ def power_table(
     seed: int = 0,
     workers: int | None = None,
 ) -> pd.DataFrame:
-    """The share of cohorts whose verdict is `adds`, at each of `sizes`, or at rising ones until it reaches `power`."""
+    """How often the verdict is `adds`, at each of `sizes`, or at rising ones until that reaches `power`."""
     if not 0 < power < 1 or cohorts < 1 or min(sizes, default=10) < 10:
         raise UserError("The power must lie between 0 and 1, with 1 or more cohorts of 10 or more people.")
     rows = []
@@ -96,10 +96,12 @@ def power_table(
         for people in sorted(sizes) or SIZES:
             starts = range(0, cohorts, _COHORTS_A_JOB)
             jobs = [_Job(scenario, people, range(cohorts)[at : at + _COHORTS_A_JOB], seed) for at in starts]
-            finished = pool.map(_Job.__call__, jobs, inline=people * cohorts < 5000)
-            share = np.float64(sum(found for _, found in progress(finished, len(jobs), f"{people} people")) / cohorts)
-            rows.append((people, share, *wilson(np.asarray(share), np.asarray(cohorts))))
-            if share >= power and not sizes:
+            finished = pool.map(_Job.__call__, jobs, people * cohorts * _SECONDS_A_PERSON)
+            found_in = np.float64(
+                sum(found for _, found in progress(finished, len(jobs), f"{people} people")) / cohorts
+            )
+            rows.append((people, found_in, *wilson(np.asarray(found_in), np.asarray(cohorts))))
+            if found_in >= power and not sizes:
                 break
     return pd.DataFrame(rows, columns=["people", "power", "low", "high"])
 

@@ -1,4 +1,4 @@
-"""What the tables say, in sentences that the terminal and the report both show."""
+"""What the tables say and how they were made, in sentences for `run.json`, the terminal and the report."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from trimodal.stats.bootstrap import OBSERVED
-from trimodal.stats.increments import MEAN, REST, modalities_of
+from trimodal.learning.decision import DecisionSettings
+from trimodal.names import OBSERVED, SystemName
+from trimodal.stats.increments import MEAN, REST
 from trimodal.stats.settings import ALPHA
 
 Tables = Mapping[str, pd.DataFrame]
@@ -22,8 +23,22 @@ METRIC_NAMES = {
     "sensitivity": "sensitivity",
     "specificity": "specificity",
 }
-_CHANNEL_NAMES = {"face": "the face", "eeg": "EEG"}
+_MODALITY_NAMES = {"face": "the face", "eeg": "EEG"}
 _SMALL_COHORT = 100
+_BOOTSTRAP = "percentile bootstrap of the test predictions, with the draws of all repeats pooled"
+_WIDENED = f"{_BOOTSTRAP}; for a proportion, no narrower than Wilson's interval"
+_METHODS = {
+    "metrics": f"{_WIDENED}, and for a correlation than Fisher's",
+    "increments": f"paired {_BOOTSTRAP}",
+    "shapley": f"paired {_BOOTSTRAP}",
+    "shortcuts": _WIDENED,
+    "calibration": _BOOTSTRAP,
+    "reliability": _WIDENED,
+    "predictive_values": "propagated from the intervals of sensitivity and specificity",
+    "net_benefit": _BOOTSTRAP,
+    "subgroups": _WIDENED,
+    "coverage": "Wilson's score interval",
+}
 
 
 def answers(tables: Tables, primary: str, target: str, strata: list[str], permutations: int) -> dict[str, list[str]]:
@@ -70,10 +85,10 @@ def _performance(scores: Mapping[tuple[str, str], Any], primary: str, shuffled: 
 
 
 def _increment(row: Any, primary: str, strata: str) -> str:
-    others = _listed([_channel(one) for one in modalities_of(primary) if one != row["modality"]])
-    claim = f"{_channel(row['modality'])} {f'adds to {others}' if others else 'beats chance'}"
+    others = _listed([_modality(one) for one in SystemName.parse(primary).modalities if one != row["modality"]])
+    claim = f"{_modality(row['modality'])} {f'adds to {others}' if others else 'beats chance'}"
     if np.isnan(row["gain"]):
-        return f"Whether {claim} cannot be measured: too few people, or labels, were tested with those channels."
+        return f"Whether {claim} cannot be measured: too few people, or labels, were tested with those modalities."
     gain = (
         f"{METRIC_NAMES[row['metric']]} is {row['value']:z.2f} with it and {row['reference_value']:z.2f} without, a "
         f"gain of {row['gain']:+z.2f} (95% interval {row['low']:+z.2f} to {row['high']:+z.2f}, {row['n']} people)"
@@ -83,7 +98,7 @@ def _increment(row: Any, primary: str, strata: str) -> str:
         return f"{claim[0].upper()}{claim[1:]} (Holm-adjusted {_p(row['p_holm'])}): {gain}.{doubt}"
     if row["verdict"] == "confounded":
         return (
-            f"Whether {claim} is confounded, since the label follows the {strata} so closely that a channel could "
+            f"Whether {claim} is confounded, since the label follows the {strata} so closely that a modality could "
             f"score by recognising that alone: {gain}."
         )
     if row["verdict"] == "no evidence":
@@ -117,7 +132,7 @@ def _cautions(everyone: Any, shuffled: list[Any], increments: list[Any], permuta
         if row["p_value"] > ALPHA:
             yield f"Refitted ridge heads often do as well on shuffled labels ({_p(row['p_value'])})."
     if increments and shuffled and len(increments) / (permutations + 1) > ALPHA:
-        yield f"With only {permutations} permutations no channel can reach `adds`. Raise evidence.permutations."
+        yield f"With only {permutations} permutations no modality can reach `adds`. Raise evidence.permutations."
     if everyone["coverage"] < 1:
         yield (
             f"The system gave no prediction for {everyone['sessions'] - everyone['answered']:.0f} of "
@@ -131,8 +146,8 @@ def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
     return [dict(zip(table.columns, row, strict=True)) for row in table.to_numpy(dtype=object)]
 
 
-def _channel(modality: str) -> str:
-    return _CHANNEL_NAMES.get(modality, modality)
+def _modality(modality: str) -> str:
+    return _MODALITY_NAMES.get(modality, modality)
 
 
 def _listed(words: list[str]) -> str:
@@ -141,3 +156,44 @@ def _listed(words: list[str]) -> str:
 
 def _p(value: float) -> str:
     return f"p = {value:.2g}"
+
+
+def interval_methods(tables: Tables) -> dict[str, dict[str, str]]:
+    return {name: {"method": method, "unit": "participant"} for name, method in _METHODS.items() if len(tables[name])}
+
+
+def tests_used(tables: Tables, permutations: int, strata: list[str]) -> dict[str, str]:
+    within = f" within {' and '.join(strata)}" if strata else ""
+    sentences = {
+        "increments": "Each verdict rests on two permutation tests that refit ridge heads and weighted late fusion, "
+        f"whatever the primary system is. One shuffles the modality between people{within}; the other shuffles only "
+        f"what the other modalities do not explain. Each has up to {permutations} shuffles. The larger p-value counts, "
+        "adjusted over modalities by Holm's method.",
+        "label_permutation": f"The labels were shuffled between people {permutations} times, and ridge heads, "
+        "penalties, calibration and late fusion were fitted again each time, on one repeat of the folds.",
+        "confounders": "The partial confounder test asks whether the prediction depends on a covariate among people "
+        "with the same label, by shuffling within the label. It is adjusted over covariates by Holm's method.",
+    }
+    used = {name: sentence for name, sentence in sentences.items() if tables[name]["p_value"].notna().any()}
+    if len(tables["shortcuts"]):
+        used["shortcuts"] = (
+            "Each shortcut is a ridge head on the same folds. It is flagged where its whole 95% interval beats chance, "
+            "and its lead also survives Holm's adjustment over the shortcuts."
+        )
+    return used
+
+
+def threshold_used(decision: DecisionSettings, classes: int, decides: bool) -> str:
+    if decides:
+        return "The primary rule makes its own decision, with no threshold fitted."
+    if isinstance(decision.threshold, float):
+        fixed = f"The threshold was fixed at {decision.threshold:g}."
+        return fixed if classes == 2 else "The most probable class was chosen."
+    if classes > 2:
+        return "The class was chosen whose probability most exceeded its proportion of the fold's training sessions."
+    aim = {
+        "prevalence": "the proportion of positives",
+        "f1": "the best out-of-fold macro-F1",
+        "sensitivity": f"an out-of-fold sensitivity of {decision.sensitivity:g}",
+    }[decision.threshold]
+    return f"Each fold's threshold was set on its training people alone, at {aim}."

@@ -1,0 +1,31 @@
+"""Writing a result's folder and its report."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from trimodal.report.terminal import announce_result
+from trimodal.results.folder import refuse_other_run
+from trimodal.results.result import Result
+
+
+def publish(result: Result, out: str | Path | None) -> Result:
+    """Write the result to `out`, if given, and show it. `run.json` goes last, so a folder that has it is complete."""
+    if out is not None:
+        refuse_other_run(Path(out), result.info["identity"])
+        result = replace(result, folder=Path(out))
+        result.write_tables()
+        _write_page(result.as_written(without=["predictions"]))
+        result.write_info()
+    announce_result(result)
+    return result
+
+
+def write_report(run: str | Path) -> Path:
+    """Write a finished run's report again, from its saved files."""
+    return _write_page(Result.load(run, without=["predictions"]))
+
+
+def _write_page(saved: Result) -> Path:
+    from trimodal.report.page import write_page  # matplotlib is slow to import
+
+    return write_page(saved)

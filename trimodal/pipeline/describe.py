@@ -1,0 +1,147 @@
+"""What a run says of itself: its data, its cautions, and what it left out."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from trimodal.cache.disk import digest
+from trimodal.cache.models import fetch
+from trimodal.corpora.corpus import Corpus, Problem
+from trimodal.cross_validation.folds import Experiment
+from trimodal.extraction.extract import Extraction
+from trimodal.extraction.plan import FeatureSet
+from trimodal.media.text import SPOKEN
+from trimodal.media.text.decoder import TextDecoder
+from trimodal.pipeline.plan import Plan
+from trimodal.results.info import DataInfo, Origin
+
+
+def run_identity(plan: Plan, extraction: Extraction) -> dict[str, str]:
+    learners = digest([system.learner.identity() for system in plan.systems if system.learner])
+    return plan.identity() | {"features": extraction.key, "learners": learners}
+
+
+def describe_run(plan: Plan, extraction: Extraction, experiment: Experiment) -> Origin:
+    corpus = plan.corpus
+    return {
+        "command": "run",
+        "primary": plan.primary,
+        "modalities": list(plan.modalities),
+        "split": {"name": plan.split.name, "description": plan.split.describe(), "partition": plan.partition},
+        "data": describe_data(corpus, extraction),
+        "channels": {
+            name: {
+                "dims": block.values.shape[1],
+                "participants": len(np.unique(experiment.people[block.present])),
+                "sessions": int(block.present.sum()),
+                "segments": sum(part.segments for parts in block.parts_by_session() for part in parts),
+            }
+            for name, block in extraction.blocks.items()
+        },
+        "notes": [*corpus.notes, *transcript_notes(corpus, plan.feature_sets), *_cautions(plan, experiment)],
+        "recipe": plan.recipe.resolved(),
+        "seed": plan.seed,
+        "models": {model.name: fetch(model).revision for one in plan.feature_sets for model in one.models()},
+        "identity": run_identity(plan, extraction),
+    }
+
+
+def describe_data(corpus: Corpus, extraction: Extraction) -> DataInfo:
+    return {
+        "layout": corpus.layout,
+        "path": str(corpus.origin) if corpus.origin else None,
+        "options": dict(corpus.options),
+        "synthetic": corpus.synthetic,
+        "language": corpus.language,
+        "fingerprint": extraction.fingerprint,
+        "participants": len(corpus.participants),
+        "sessions": len(corpus.sessions),
+        "items": len(corpus.items),
+    }
+
+
+def transcript_notes(corpus: Corpus, feature_sets: Sequence[FeatureSet]) -> list[str]:
+    """Sentences for the report's first screen: what was recognised by machine, and whether corrections were used."""
+    reading = [feature_set for feature_set in feature_sets if feature_set.encoder.slot(feature_set.modality) == "text"]
+    decoder = next(
+        (feature_set.decoder for feature_set in reading if isinstance(feature_set.decoder, TextDecoder)), None
+    )
+    if decoder is None:
+        return []
+    sources = [source for item in corpus.items if (source := decoder.pick(item.sources, "text"))]
+    heard = [source for source in sources if source.kind in SPOKEN]
+    notes = []
+    if heard and decoder.transcriber:
+        model = Path(decoder.transcriber.model_ref().name).name
+        notes.append(f"The text of {len(heard)} of {len(sources)} items was transcribed by {model}, and not corrected.")
+    if whole := sum(not source.others for source in heard):
+        notes.append(
+            f"The speakers were not separated in {whole} transcribed recordings: "
+            "if an interviewer is heard in them, those words count as the participant's."
+        )
+    if files := set(decoder.corrected.values()):
+        used = len(files & {source.path for source in sources})
+        unused = "" if used == len(files) else " The others match no recording, or its turns have changed since."
+        notes.append(f"Of {len(files)} transcripts in the corrections folder, {used} were used.{unused}")
+    return notes
+
+
+def _cautions(plan: Plan, experiment: Experiment) -> Iterator[str]:
+    planned = {feature_set.modality for feature_set in plan.feature_sets}
+    for modality in sorted({*plan.corpus.modalities, *planned} - set(plan.modalities)):
+        cause = "none of its recordings was usable" if modality in planned else "no encoder of the recipe reads it"
+        yield f"The {modality} modality was left out: {cause}."
+    remarks: dict[str, dict[int, str]] = {}
+    shared: dict[str, set[int]] = {}
+    for name, block in experiment.blocks.items():
+        for part in (part for parts in block.parts_by_session() for part in parts if part.remark):
+            remarks.setdefault(block.modality, {})[part.item] = part.remark
+        if name in experiment.shared:
+            shared.setdefault(block.modality, set()).update(experiment.shared[name])
+    for modality, by_item in remarks.items():
+        example = next(iter(by_item.values()))
+        yield f"{len(by_item)} {modality} recordings had to be put right. In one, {example}. See `trimodal check`."
+    for modality, rows in sorted(shared.items()):
+        yield (
+            f"{len(rows)} sessions have a {modality} recording that is also filed under another person. A fold never "
+            "trains on a recording that it tests, but those people are not independent."
+        )
+
+
+def excluded(plan: Plan, extraction: Extraction) -> list[Problem]:
+    """Those with a modality concern one recording; those without, a whole session."""
+    problems = [problem for problem in (*plan.corpus.problems, *extraction.problems) if problem.excludes]
+    return [*problems, *_unread(plan), *_whole_sessions(plan, extraction)]
+
+
+def _unread(plan: Plan) -> list[Problem]:
+    """Recordings of a modality in use that none of its encoders takes."""
+    corpus, in_split, modalities = plan.corpus, plan.in_split, plan.modalities
+    read = {(one.modality, position) for one in plan.feature_sets for position in one.sources}
+    return [
+        Problem(
+            item.participant, source.place, f"no encoder of the recipe reads {source.kind} files", slot, item.session
+        )
+        for position, item in enumerate(corpus.items)
+        for slot, source in item.sources.items()
+        if slot in modalities and (slot, position) not in read and in_split[corpus.rows[position]]
+    ]
+
+
+def _whole_sessions(plan: Plan, extraction: Extraction) -> list[Problem]:
+    sessions = plan.corpus.sessions
+    usable = np.any([block.present for block in extraction.usable.values()], axis=0)
+    kept_back = sessions["participant"].isin(plan.split.partitions.get("test", ())) & (plan.partition == "dev")
+    causes = {
+        "in the test partition, which only --final scores": kept_back & ~plan.in_split,
+        "it has no label": ~plan.target.labelled & ~plan.in_split,
+        "not in the split": ~plan.in_split,
+        "no usable modality, so it gets no prediction": ~usable,
+        "it has no label, so it gets a prediction but no score": ~plan.target.labelled,
+    }
+    reasons = np.select(list(causes.values()), list(causes), "")
+    return [
+        Problem(sessions["participant"][row], "", str(reasons[row]), "", sessions["session"][row])
+        for row in np.flatnonzero(reasons != "").tolist()
+    ]

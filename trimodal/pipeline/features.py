@@ -1,0 +1,95 @@
+"""The one stage that opens recordings: the features of a planned run, or those that a saved model reads."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from trimodal.corpora.corpus import Corpus, Problem
+from trimodal.encoders.text.tfidf import Tfidf
+from trimodal.errors import UserError
+from trimodal.extraction.extract import Extraction, extract_blocks
+from trimodal.extraction.plan import FeatureSet, only_sessions, plan_feature_sets
+from trimodal.learning.blocks import Block
+from trimodal.names import SystemName
+from trimodal.parallel import Pool
+from trimodal.pipeline.announce import announce_feature_sets
+from trimodal.pipeline.plan import Plan
+from trimodal.results.saved_model import SavedModel, encoding, measured_proportion
+
+
+def check_installed(feature_sets: Sequence[FeatureSet]) -> None:
+    """Refuse an optional package that is needed but missing, before any model is downloaded."""
+    for feature_set in feature_sets:
+        feature_set.decoder.check_installed(feature_set.sources.values())
+
+
+def extract_features(plan: Plan, pool: Pool) -> Extraction:
+    """The recipe's features, those of the degraded test recordings, and the interviewer's words."""
+    corpus, settings = plan.corpus, plan.recipe.settings.extraction
+    extraction = extract_blocks(corpus, plan.feature_sets, pool, settings)
+    if not (blocks := extraction.usable):
+        first = extraction.problems[0]
+        raise UserError(f"No recording could be used. For one, {first.path}: {first.reason}. Run `trimodal check`.")
+
+    is_tested = np.isin(np.arange(len(corpus.sessions)), np.concatenate([fold.test for fold in plan.folds]))
+    tested = [one for one in only_sessions(corpus, plan.feature_sets, is_tested) if one.name in blocks]
+    degraded = {}
+    for name, degradation in plan.recipe.degradations.items():
+        reached = [one for one in tested if any(degradation.reaches(one.modality, s) for s in one.sources.values())]
+        if reached:
+            found = extract_blocks(corpus, reached, pool, settings, degradation, plan.seed).blocks
+            degraded[name] = {key: block.aligned(blocks[key].names) for key, block in found.items()}
+
+    words = plan_feature_sets(corpus, {"interviewer": Tfidf(speaker="interviewer")}, plan.recipe.decoders)
+    interviewer = extract_blocks(corpus, only_sessions(corpus, words, plan.in_split), pool, settings).usable
+    return replace(extraction, degraded=degraded, interviewer=interviewer.get("text@interviewer"))
+
+
+def extract_for_model(model: SavedModel, corpus: Corpus, pool: Pool) -> Extraction:
+    """A block for each feature set that the model reads, with its dims. The problems include the corpus's own."""
+    wanted, recipe = model.feature_sets, model.recipe
+    feature_sets = [one for one in plan_feature_sets(corpus, recipe.encoders, recipe.decoders) if one.name in wanted]
+    if not feature_sets:
+        raise UserError(
+            f"The model reads {', '.join(wanted)}, and these data ({', '.join(corpus.modalities) or 'no recordings'}) "
+            "have nothing that those encoders take. Give it recordings of the kind that it was trained on."
+        )
+    announce_feature_sets(feature_sets)
+    for one in feature_sets:
+        if (now := encoding(one)) != (then := wanted[one.name]["encoding"]):
+            raise UserError(
+                f"{one.name}: the model was trained on features from {then}, but this machine would give {now}. "
+                f"Point at the same weights with --set encoders.{SystemName.parse(one.name).encoder}.model=FOLDER."
+            )
+    extraction = extract_blocks(corpus, feature_sets, pool, recipe.settings.extraction)
+    problems = [problem for problem in (*corpus.problems, *extraction.problems) if problem.excludes]
+    blocks = {}
+    for name, saved in wanted.items():
+        found = extraction.usable.get(name)
+        blocks[name], unfit = _as_trained(name, found, saved, corpus, model.description["language"])
+        for row, reason in unfit.items():
+            person, session = corpus.sessions.iloc[row]
+            problems.append(Problem(person, "", reason, blocks[name].modality, session))
+    return replace(extraction, blocks=blocks, problems=problems)
+
+
+def _as_trained(
+    name: str, found: Block | None, saved: Mapping[str, Any], corpus: Corpus, language: str | None
+) -> tuple[Block, dict[int, str]]:
+    """The block with the model's dims, and why any of its rows is not what the model was trained on."""
+    sessions, names = len(corpus.sessions), saved["names"] and tuple(saved["names"])
+    if found is None:
+        empty = Block.from_parts(name, [()] * sessions, saved["scaling"], names)
+        return replace(empty, values=np.full((sessions, saved["width"]), np.nan, dtype=np.float32)), {}
+    block = found.aligned(names)
+    if block.values.shape[1] != saved["width"]:
+        raise UserError(f"{name}: the data have {block.values.shape[1]} dims, but the model takes {saved['width']}.")
+    too_sparse = np.flatnonzero(block.present & (measured_proportion(block) < saved["measured"] / 2))
+    unfit = dict.fromkeys(too_sparse.tolist(), f"it lacks most of the features that {name} was trained on")
+    if block.modality == "text" and language and SystemName.parse(name).encoder != "ready":
+        for row, item in zip(corpus.rows.tolist(), corpus.items, strict=True):
+            if block.present[row] and item.language not in (None, language):
+                unfit[row] = f"its language is '{item.language}', but the model learnt from '{language}'"
+    return block.keeping(~np.isin(np.arange(sessions), list(unfit))), unfit
