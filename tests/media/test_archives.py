@@ -68,8 +68,17 @@ def test_damage_is_reported_even_to_a_reader_that_stops_early(tmp_path):
         stream.read(400_000)
 
 
+@pytest.mark.parametrize(("offset", "value", "message"), [(8, 1, "password"), (10, 9, "compression")])
+def test_a_password_or_deflate64_asks_for_unpacking(tmp_path, offset, value, message):
+    content = bytearray(zipped({"a": b"short"}))
+    content[content.index(b"PK\x01\x02") + offset] = value
+    write(tmp_path, {"a.zip": bytes(content)})
+    with pytest.raises(UnusableError, match=f"{message}.*unpack it first"):
+        read(Source("", tmp_path / "a.zip", "a"))
+
+
 def test_a_member_that_expands_without_bound_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("trimodal.media.zips._ALWAYS_ALLOWED_BYTES", 1000)
+    monkeypatch.setattr("trimodal.media.archives._ALWAYS_ALLOWED_BYTES", 1000)
     write(tmp_path, {"a.zip": zipped({"zeros": bytes(10**6)}, level=9)})
     with pytest.raises(UnusableError, match="expands"):
         read(Source("", tmp_path / "a.zip", "zeros"))
@@ -82,9 +91,18 @@ def test_digests_follow_content_not_names(tmp_path, name):
     assert first == same != other
 
 
+@pytest.mark.parametrize(
+    ("name", "stored"),
+    [("deflated.zip", "a44b641f48319df92d15a901552c9b4f"), ("a.tar.gz", "b434a06281d966e9e44edf64ca44a466")],
+)
+def test_digests_stay_those_that_users_have_stored(tmp_path, name, stored):
+    write(tmp_path, {name: PACKERS[name]({"a": b"0123456789" * 5000})})
+    assert content_digest(Source("", tmp_path / name, "a")) == stored
+
+
 def test_a_large_tar_is_hashed_without_inflating_and_notices_a_change(tmp_path, monkeypatch):
     monkeypatch.setattr(archives, "_QUICK_TAR_BYTES", 0)
-    monkeypatch.setattr(archives, "igzip", None)
+    monkeypatch.setattr(archives, "gzip", None)
     write(tmp_path, {"a.tar.gz": tarred(FILES)})
     before = [content_digest(Source("", tmp_path / "a.tar.gz", member)) for member in FILES]
     write(tmp_path, {"a.tar.gz": tarred(FILES | {"x/a.eeg": b"other"})})
