@@ -1,4 +1,4 @@
-"""Measure what the face adds to the other channels of your own data.
+"""Measure what the face adds to the other modalities of your own data.
 
 python facial_increment.py OUT [DATA]
 

@@ -24,9 +24,9 @@ import signal; signal.signal(signal.SIGINT, signal.default_int_handler)  # a bac
 from trimodal.cli.main import main
 from trimodal.encoders import ENCODERS
 from trimodal.heads import HEADS
-from trimodal.media.base import PRODUCERS
+from trimodal.media.base import DECODERS
 from tests.support.faulty_components import Letters, Obedient, Plodder
-ENCODERS.register("letters", Letters); HEADS.register("plodder", Plodder); PRODUCERS.register("obedient", Obedient)
+ENCODERS.register("letters", Letters); HEADS.register("plodder", Plodder); DECODERS.register("obedient", Obedient)
 main()
 """
 

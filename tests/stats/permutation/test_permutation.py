@@ -67,7 +67,7 @@ def test_the_batched_shuffle_is_a_refit_on_shuffled_features(held_out):
     whole = replace(whole, people=people, held_out=(people % 3 == 0) & held_out)
 
     def addition(channel):
-        return Addition.of(replace(whole, channels={**whole.channels, "added": [channel]}), "added", ["rest"])
+        return Addition.of(replace(whole, feature_sets={**whole.feature_sets, "added": [channel]}), "added", ["rest"])
 
     shuffles, unmoved = addition(added).exchange.draw(4, rng), np.arange(40)[None]
     refits = [addition(replace(added, features=added.features[one])).statistic(False)(unmoved)[0] for one in shuffles]
