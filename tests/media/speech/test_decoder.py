@@ -36,6 +36,7 @@ def compressed(path, codec, rate=48_000, seconds=6, options=None):
         ("a.flac", 48_000, "PCM_16", 2),
         ("a.aiff", 11_025, "PCM_16", 1),
         ("a.rf64", 16_000, "PCM_32", 1),
+        ("a.w64", 16_000, "FLOAT", 1),
     ],
 )
 def test_any_rate_depth_and_channel_count_gives_the_same_samples(tmp_path, name, rate, subtype, channels):
@@ -69,6 +70,11 @@ def test_tags_that_are_not_utf8_do_no_harm(tmp_path, name, codec):
     assert b"interview" in content
     path.write_bytes(content.replace(b"interview", "访谈录音1".encode("gbk")))
     np.testing.assert_array_equal(heard(path), expected)
+
+
+def test_a_big_endian_wav_is_not_read_as_noise(tmp_path):
+    soundfile.write(tmp_path / "a.wav", voice(1), RATE, "PCM_16", endian="BIG")
+    np.testing.assert_allclose(heard(tmp_path / "a.wav"), voice(1), atol=1e-4)
 
 
 def test_a_video_gives_its_sound(shared):
@@ -120,6 +126,12 @@ def _cut(path):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
 
 
+def _holed(path):
+    content = write(path, in_a_room(voice(4)), subtype="PCM_16").read_bytes()
+    middle = len(content) // 2
+    path.write_bytes(content[:middle] + bytes(200) + content[middle + 200 :])
+
+
 def _headless(path):
     path.write_bytes(write(path, in_a_room(voice(8)), subtype="PCM_24").read_bytes()[4096:])
 
@@ -133,6 +145,10 @@ BAD = {
     "text.wav": (lambda path: path.write_text("participant,label\n" * 50), "not audio"),
     "headless.wav": (_headless, "header is missing"),
     "cut.wav": (lambda path: _cut(write(path, voice(4))), "truncated"),
+    "cut.rf64": (lambda path: _cut(write(path, voice(4))), "truncated"),
+    "cut.w64": (lambda path: _cut(write(path, voice(4))), "truncated"),
+    "cut.au": (lambda path: _cut(write(path, voice(4))), "truncated"),
+    "holed.flac": (_holed, "damaged"),
     "cut.flac": (lambda path: _cut(write(path, voice(4), subtype="PCM_16")), "truncated"),
     "cut.mkv": (lambda path: _cut(compressed(path, "flac")), "truncated"),
     "cut.mp3": (lambda path: _cut(compressed(path, "mp3")), "truncated"),

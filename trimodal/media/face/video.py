@@ -13,7 +13,7 @@ import numpy as np
 from trimodal.errors import UnusableError
 from trimodal.hardware import granted_resources
 from trimodal.media.face.track import Frame, within
-from trimodal.media.ffmpeg import open_container
+from trimodal.media.ffmpeg import ends_early, open_container, states_duration
 from trimodal.media.sources import open_source
 from trimodal.records import Source
 from trimodal.watchdog import heartbeat
@@ -22,8 +22,6 @@ _LONGEST_SIDE = 8192
 _MOST_HOURS = 24
 _MOST_DAMAGED = 0.05
 _SKIMMED_BYTES = 2**25
-_SLACK_SECONDS = 0.5
-_ESTIMATED_DURATION = ("mpeg", "mpegts", "mpegvideo")
 _TURNS = {90: cv2.ROTATE_90_COUNTERCLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_CLOCKWISE}
 
 
@@ -39,11 +37,9 @@ class _Video:
 
 @contextmanager
 def _opened(source: Source) -> Iterator[_Video]:
-    with open_source(source) as file:
-        if not file.read(1):
-            raise UnusableError("it is empty")
-        with open_container(file, "it is not a video, or it is cut short and its index is missing") as container:
-            yield _described(container)
+    refusal = "it is not a video, or it is cut short and its index is missing"
+    with open_source(source) as file, open_container(file, refusal) as container:
+        yield _described(container)
 
 
 def _described(container: Any) -> _Video:
@@ -106,7 +102,7 @@ def _pictures(video: _Video, begin: float) -> Iterator[tuple[int, float, Any]]:
     codec = video.stream.codec_context
     codec.thread_type, codec.thread_count = "AUTO", granted_resources().threads
     name = video.container.format.name
-    sought = begin > 2 and video.seconds is not None and name not in _ESTIMATED_DURATION
+    sought = begin > 2 and video.seconds is not None and states_duration(video.container)
     if sought:
         video.container.seek(int((video.origin + begin - 1) * av.time_base))
     number, before = 0, -1 / video.rate
@@ -150,6 +146,5 @@ def _packets(video: _Video) -> Iterator[Any]:
                 yield packet
     except av.FFmpegError as error:
         raise UnusableError(f"it is truncated or damaged: {error.strerror}") from None
-    stated = None if video.container.format.name in _ESTIMATED_DURATION else video.seconds
-    if stated and reached < 0.98 * stated - _SLACK_SECONDS:
-        raise UnusableError(f"it is truncated: it ends after {reached:.1f} of {stated:.1f} s")
+    if video.seconds and states_duration(video.container) and ends_early(reached, video.seconds):
+        raise UnusableError(f"it is truncated: it ends after {reached:.1f} of {video.seconds:.1f} s")

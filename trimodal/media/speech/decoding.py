@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 
 from trimodal.errors import UnusableError
-from trimodal.media.ffmpeg import open_container
+from trimodal.media.ffmpeg import ends_early, open_container, states_duration
 from trimodal.media.sources import open_source
 from trimodal.records import Source
 
@@ -18,8 +18,8 @@ _BLOCK_VALUES = 2**22
 _LOWEST_RATE, _HIGHEST_RATE = 4_000, 768_000
 _SNDFILE_SIGNATURES = (b"RIFF", b"RIFX", b"RF64", b"riff", b"fLaC", b"FORM", b"caff", b"NIST", b".snd")
 _UNKNOWN_LENGTH = 0x7FFF0000  # recorders that write to a pipe declare this many bytes, or more
-_ESTIMATED_DURATION = ("mp3", "aac", "ac3", "eac3", "amr", "mpeg", "mpegts", "wav")
-_SLACK_SECONDS = 0.5
+# The sizes of WAV and CAF, AIFF, RF64, W64 and AU, as libsndfile's log names them.
+_SHORTER_THAN_DECLARED = re.compile(r"(?m)^\s*(?:data|SSND|Riff size|riff|Data Size)\s*: (\d+) \(should be (\d+)\)")
 
 Blocks = Iterator[tuple[int, np.ndarray]]
 """The position of each block's first frame, and its float32 frames x channels."""
@@ -36,11 +36,8 @@ class AudioStream:
 def open_audio(source: Source, begin: float = 0.0) -> Iterator[AudioStream]:
     """A decoder whose blocks start at or before `begin` seconds."""
     with open_source(source) as stream:
-        signature = stream.read(4)
-        if not signature:
-            raise UnusableError("it is empty")
-        stream.seek(0)
-        file = _open_sndfile(stream) if signature in _SNDFILE_SIGNATURES else None
+        # FFmpeg alone takes truncated WAV and damaged FLAC for whole, and decodes big-endian and G.721 WAV as noise.
+        file = _open_sndfile(stream) if stream.read(4) in _SNDFILE_SIGNATURES else None
         with _sndfile(file, begin) if file is not None else _ffmpeg(stream, begin) as decoder:
             if not _LOWEST_RATE <= decoder.rate <= _HIGHEST_RATE:
                 raise UnusableError(f"its sample rate, {decoder.rate} Hz, is not one that speech is recorded at")
@@ -55,6 +52,7 @@ def _open_sndfile(stream: IO[bytes]) -> Any:
     """None for what only FFmpeg reads, such as AVI, or a WAV or FLAC file that does not state its length."""
     import soundfile
 
+    stream.seek(0)
     try:
         file = soundfile.SoundFile(stream)
     except soundfile.SoundFileError:
@@ -68,7 +66,7 @@ def _open_sndfile(stream: IO[bytes]) -> Any:
 
 def _refuse_if_cut_short(file: Any) -> None:
     """libsndfile reads what there is of a truncated file, and says so only in its log."""
-    if found := re.search(r"^\s*(?:data|SSND)\s*: (\d+) \(should be (\d+)\)", file.extra_info, re.MULTILINE):
+    if found := _SHORTER_THAN_DECLARED.search(file.extra_info):
         declared, there = map(int, found.groups())
         if there + file.samplerate // 10 < declared < _UNKNOWN_LENGTH:
             raise UnusableError(f"it is truncated: it holds {there / declared:.0%} of the audio that its header states")
@@ -133,9 +131,9 @@ def _frames(container: Any, track: Any, begin: float, seconds: float | None) -> 
     except (av.FFmpegError, ValueError) as error:
         raise UnusableError(f"it is truncated or damaged: {getattr(error, 'strerror', error)}") from None
     tagged = container.format.name == "mp3" and origin > 0  # the tag that gives an MP3's delay gives its length too
-    stated = seconds if tagged or container.format.name not in _ESTIMATED_DURATION else None
-    if stated and position and (reached := position / rate) < 0.98 * stated - _SLACK_SECONDS - max(origin, 0):
-        raise UnusableError(f"it is truncated: its audio ends after {reached:.1f} of {stated:.1f} s")
+    stated = seconds if tagged or states_duration(container) else None
+    if stated and position and ends_early(position / rate + max(origin, 0), stated):
+        raise UnusableError(f"it is truncated: its audio ends after {position / rate:.1f} of {stated:.1f} s")
 
 
 def _gathered(frames: Blocks, rate: int) -> Blocks:
