@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +14,8 @@ _MEASURES = ("confidence", "quality", *PICTURE, *POSE, *GAZE, *BLENDSHAPES)
 _POINTS = tuple(f"{axis}_{index}" for axis in "xyz" for index in range(478))
 CSV_HEADER = (",".join(["frame", "timestamp", "success", *_MEASURES, *_POINTS]) + "\n").encode()
 
-_TRACKED = b"%d,%.6f,1" + b",%.9g" * len(_MEASURES) + b"%s\n"
+_TRACKED = b"%d,%.6f,1" + b",%.9g" * len(_MEASURES) + b",%.2f" * len(_POINTS) + b"\n"
 _FAILED = b"%d,%.6f,0,0,0" + b"," * (len(_MEASURES) - 2 + len(_POINTS)) + b"\n"
-_FARTHEST = 20_000
 _TICKS = 90_000
 _GREEN, _RED = (0, 255, 0), (255, 0, 0)
 
@@ -26,29 +24,11 @@ def csv_rows(track: Track) -> bytes:
     """Rows with enough digits to be read back as the very same numbers. A failed frame's cells are empty."""
     seen: Any = track[track.success]
     columns = [seen.confidence, seen.quality, seen.picture, seen.pose, seen.gaze, seen.expression]
-    measured = zip(np.column_stack(columns).tolist(), _cells(seen.mesh.mT.reshape(-1, len(_POINTS))), strict=True)
+    measured = iter(np.column_stack([*columns, seen.mesh.mT.reshape(-1, len(_POINTS))]).tolist())
     rows = []
     for frame, time, success in zip(track.frames.tolist(), track.times.tolist(), track.success, strict=True):
-        if success:
-            values, points = next(measured)
-            rows.append(_TRACKED % (frame, time, *values, points))
-        else:
-            rows.append(_FAILED % (frame, time))
+        rows.append(_TRACKED % (frame, time, *next(measured)) if success else _FAILED % (frame, time))
     return b"".join(rows)
-
-
-def _cells(points: np.ndarray) -> list[bytes]:
-    """Each row as `,%.2f` cells. Looking the digits up is ten times as fast as formatting them."""
-    wholes, decimals = _digits()
-    whole, decimal = np.divmod(np.rint(np.abs(points) * 100).astype(np.int32), 100)
-    text = np.strings.add(wholes[(points < 0).astype(np.int8), whole.clip(max=_FARTHEST - 1)], decimals[decimal])
-    return [row.tobytes().translate(None, b"\0") for row in text]
-
-
-@cache
-def _digits() -> tuple[np.ndarray, np.ndarray]:
-    wholes = np.strings.add([[b","], [b",-"]], np.arange(_FARTHEST).astype("S5"))
-    return wholes, np.array([b".%02d" % decimal for decimal in range(100)])
 
 
 @contextmanager

@@ -1,9 +1,11 @@
 """Head pose and gaze from the mesh, in OpenFace's terms: x right, y down, z away from the camera, R = Rx Ry Rz."""
 
-from collections.abc import Iterator
 from functools import cache
+from typing import Any
 
 import numpy as np
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.unknown_fields import UnknownFieldSet
 
 from trimodal.media.face.networks import model_part
 from trimodal.media.face.track import USUAL_68
@@ -12,7 +14,6 @@ _IRISES = [468, 473]
 _EYE_CORNERS = [33, 133, 362, 263]
 _EYELIDS = [159, 145, 386, 374]
 _EYEBALL_RADIUS = 12.0
-_FIXED_WIDTHS = {1: 8, 5: 4}
 
 
 def pose_and_gaze(meshes: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -47,32 +48,19 @@ def pose_and_gaze(meshes: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np
 @cache
 def _canonical_face() -> tuple[np.ndarray, np.ndarray]:
     """The model's average face in millimetres, about the middle of the usual 68 points, and each point's weight."""
-    metadata = list(_fields(model_part("geometry_pipeline_metadata_landmarks.binarypb")))
-    floats = b"".join(value for number, value in _fields(dict(metadata)[1]) if number == 3)
-    model = np.frombuffer(floats, "<f4").reshape(-1, 5)[:, :3] * [10, -10, -10]
+    metadata = model_part("geometry_pipeline_metadata_landmarks.binarypb")
+    (mesh,) = _field(metadata, 1)
+    model = _floats(mesh, 3).reshape(-1, 5)[:, :3] * [10, -10, -10]
     weights = np.zeros(len(model))
-    for entry in (dict(_fields(value)) for number, value in metadata if number == 2):
-        weights[_integer(entry[1], 0)[0]] = np.frombuffer(entry[2], "<f4")[0]
+    for landmark in _field(metadata, 2):
+        weights[_field(landmark, 1)] = _floats(landmark, 2)
     return model - model[USUAL_68].mean(axis=0), weights / weights.sum()
 
 
-def _fields(message: bytes) -> Iterator[tuple[int, bytes]]:
-    """The number and the bytes of each field of a protocol buffer."""
-    at = 0
-    while at < len(message):
-        tag, start = _integer(message, at)
-        if (wire := tag & 7) in _FIXED_WIDTHS:
-            at = start + _FIXED_WIDTHS[wire]
-        else:
-            length, at = _integer(message, start)
-            if wire == 2:
-                start, at = at, at + length
-        yield tag >> 3, message[start:at]
+def _field(message: bytes, number: int) -> list[Any]:
+    """The values of one field of a protocol buffer, read without its schema."""
+    return [field.data for field in UnknownFieldSet(Empty.FromString(message)) if field.field_number == number]
 
 
-def _integer(message: bytes, start: int) -> tuple[int, int]:
-    """A variable-length integer, and where it ends."""
-    end = start + 1
-    while message[end - 1] & 128:
-        end += 1
-    return sum((byte & 127) << 7 * place for place, byte in enumerate(message[start:end])), end
+def _floats(message: bytes, number: int) -> np.ndarray:
+    return np.array(_field(message, number), np.uint32).view(np.float32)
