@@ -1,10 +1,32 @@
 """Frozen encoders: a recording in, segments x dims out. They fit nothing and see no label."""
 
 from trimodal.components import Registry
-from trimodal.encoders import eeg, face, speech, text
 from trimodal.encoders.base import Encoder
 
 ENCODERS = Registry[Encoder](
     "encoders",
-    {"ready": "trimodal.encoders.ready:Ready"} | eeg.ENCODERS | face.ENCODERS | speech.ENCODERS | text.ENCODERS,
+    {
+        "appearance": "trimodal.encoders.face.appearance:Appearance",
+        "asymmetry": "trimodal.encoders.eeg.spectral:Asymmetry",
+        "bandpower": "trimodal.encoders.eeg.spectral:Bandpower",
+        "behaviour": "trimodal.encoders.face.behaviour:Behaviour",
+        "bert": "trimodal.encoders.text.bert:Bert",
+        "cbramod": "trimodal.encoders.eeg.pretrained:CBraMod",
+        "covarep": "trimodal.encoders.speech.acoustic_tables:Covarep",
+        "covariance": "trimodal.encoders.eeg.spectral:Covariance",
+        "eeg_spectrogram": "trimodal.encoders.spectrograms:EegSpectrogram",
+        "eeg_statistics": "trimodal.encoders.eeg.statistics:Statistics",
+        "egemaps": "trimodal.encoders.speech.acoustic_tables:Egemaps",
+        "hubert": "trimodal.encoders.speech.hubert:Hubert",
+        "labram": "trimodal.encoders.eeg.pretrained:Labram",
+        "lbptop": "trimodal.encoders.face.lbptop:LbpTop",
+        "lexical": "trimodal.encoders.text.lexical:Lexical",
+        "lmhi": "trimodal.encoders.face.lmhi:Lmhi",
+        "mfcc": "trimodal.encoders.speech.mfcc:Mfcc",
+        "prosody": "trimodal.encoders.speech.prosody:Prosody",
+        "pulse": "trimodal.encoders.face.pulse:Pulse",
+        "ready": "trimodal.encoders.base:Ready",
+        "speech_spectrogram": "trimodal.encoders.spectrograms:SpeechSpectrogram",
+        "tfidf": "trimodal.encoders.text.tfidf:Tfidf",
+    },
 )

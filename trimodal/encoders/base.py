@@ -1,4 +1,4 @@
-"""The contract of an encoder."""
+"""The contract of an encoder, and the one that passes ready features through."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -77,3 +77,14 @@ def _finish(sink: Sink) -> Features | Missing:
         return sink.finish()
     except UnusableError as error:
         return Missing(str(error))
+
+
+class Ready(Encoder):
+    """Features given as `.npy` files or arrays, for any modality. Every recipe uses them."""
+
+    modality = None
+    kinds = frozenset({"features"})
+    decoder = "ready"
+
+    def open(self) -> Sink:
+        return Gather(lambda chunks: chunks[0])

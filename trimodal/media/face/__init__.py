@@ -1,6 +1,1 @@
-"""Reading face."""
-
-DEGRADATIONS: dict[str, str] = {
-    f"face_{kind}": f"trimodal.media.face.degradations:{kind.capitalize()}"
-    for kind in ("occluded", "dark", "small", "compressed", "dropped")
-}
+"""Reading faces from video and from trackers' tables."""

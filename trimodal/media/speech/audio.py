@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 RATE = 16_000
+AUDIO_KINDS = frozenset({"audio", "video"})
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,6 @@ from trimodal.media.speech.decoding import AudioStream, Blocks, open_audio
 from trimodal.media.speech.tables import TABLE_KINDS, probe_acoustic_table, read_acoustic_table
 from trimodal.records import Source, Spans
 
-AUDIO_KINDS = frozenset({"audio", "video"})
 LONGEST_HOURS = 24
 
 

@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from trimodal.media.base import Degradation
-from trimodal.media.speech.audio import RATE, Audio, clipped_share
-from trimodal.media.speech.decoder import AUDIO_KINDS
+from trimodal.media.speech.audio import AUDIO_KINDS, RATE, Audio, clipped_share
 
 _PACKET = 60 * RATE // 1000
 
