@@ -16,9 +16,8 @@ from benchmarks import plain_face
 from benchmarks.harness import DATA, main, scratch, show, timed
 from tests.support.clips import encode, images_of, named, painted, plain_track, produce, track_images, write_video
 from trimodal.cache.models import ModelRef, fetch
-from trimodal.encoders.face.appearance import Appearance
+from trimodal.encoders.face.appearance import Appearance, LbpTop
 from trimodal.encoders.face.behaviour import Behaviour
-from trimodal.encoders.face.lbptop import LbpTop
 from trimodal.encoders.face.lmhi import Lmhi
 from trimodal.encoders.face.pulse import Pulse
 from trimodal.hardware import Resources, using_resources

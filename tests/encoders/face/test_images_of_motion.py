@@ -8,12 +8,11 @@ from skimage.feature import hog
 from tests.encoders.test_images import save_timm
 from tests.support.clips import encode, plain_track, produce
 from trimodal.cache.models import ModelRef
-from trimodal.encoders.face.appearance import Appearance
-from trimodal.encoders.face.lbptop import LbpTop
+from trimodal.encoders.face.appearance import Appearance, LbpTop
 from trimodal.encoders.face.lmhi import ANCHOR_PLACES, ANCHORS, Lmhi
 from trimodal.encoders.images import embed_images
 from trimodal.errors import UnusableError
-from trimodal.media.face.alignment import aligned_crop
+from trimodal.media.face.track import aligned_crop
 from trimodal.records import Source
 
 

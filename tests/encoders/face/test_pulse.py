@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.clips import encode, images_of, named, painted, plain_track, produce, track_images, write_video
 from trimodal.encoders.face.pulse import Pulse
-from trimodal.media.face.alignment import aligned_crop
+from trimodal.media.face.track import aligned_crop
 from trimodal.records import Missing, Source
 from trimodal.resources import shipped
 

@@ -4,8 +4,7 @@ import soundfile
 
 import trimodal
 from tests.support.voices import RATE, by_name, encode, hush, in_a_room, voice, write
-from trimodal.encoders.speech.mfcc import Mfcc
-from trimodal.encoders.speech.prosody import Prosody
+from trimodal.encoders.speech.handcrafted import Mfcc, Prosody
 from trimodal.errors import UnusableError
 
 

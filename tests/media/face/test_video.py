@@ -9,7 +9,7 @@ from trimodal.cache.disk import DiskCache
 from trimodal.encoders.face.behaviour import Behaviour
 from trimodal.errors import UnusableError
 from trimodal.media.degradations import DEGRADATIONS
-from trimodal.media.face import cached
+from trimodal.media.face import tracking
 from trimodal.media.face.decoder import FaceDecoder
 from trimodal.media.face.video import read_frames
 from trimodal.records import Source
@@ -98,7 +98,7 @@ def test_a_cached_track_is_the_same_and_is_not_tracked_again(clip, tmp_path, mon
     fresh = replace(produce(clip, "crops", degradation=dark), mesh=None)
     produce(clip, degradation=dark, cache=cache)
     with monkeypatch.context() as patch:
-        patch.setattr(cached, "track_with_crops", None)
+        patch.setattr(tracking, "track_with_crops", None)
         np.testing.assert_equal(produce(clip, "crops", degradation=dark, cache=cache).arrays(), fresh.arrays())
     assert (produce(clip, cache=cache).picture != fresh.picture).any()
     for entry in tmp_path.iterdir():

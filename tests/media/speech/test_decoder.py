@@ -7,7 +7,7 @@ import pytest
 import soundfile
 
 from tests.support.voices import RATE, chunks, encode, heard, in_a_room, voice, write
-from trimodal.encoders.speech.prosody import Prosody
+from trimodal.encoders.speech.handcrafted import Prosody
 from trimodal.errors import UnusableError
 from trimodal.media.base import Request
 from trimodal.media.speech.decoder import AudioDecoder

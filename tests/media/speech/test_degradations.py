@@ -3,7 +3,7 @@ import pytest
 import soundfile
 
 from tests.support.voices import RATE, encode, heard, in_a_room, voice, write
-from trimodal.encoders.speech.prosody import Prosody
+from trimodal.encoders.speech.handcrafted import Prosody
 from trimodal.media.degradations import DEGRADATIONS
 
 

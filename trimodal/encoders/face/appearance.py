@@ -1,4 +1,6 @@
-"""A frozen image model's view of the aligned face."""
+"""Encoders of aligned faces sampled at a fixed rate: a frozen image model, and LBP-TOP (Zhao and Pietikäinen 2007)."""
+
+from itertools import product
 
 import numpy as np
 from pydantic import Field
@@ -8,6 +10,14 @@ from trimodal.encoders.base import Sink
 from trimodal.encoders.face.windows import PixelEncoder, SampledSink
 from trimodal.encoders.images import embed_images
 from trimodal.records import Features
+
+SIDE = 56
+_RATE = 10
+_RING = ((0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1))
+_PLANES = {"xy": (1, 2), "xt": (0, 2), "yt": (0, 1)}
+_BINS = 59
+_UNIFORM = np.array([(code ^ (code >> 1 | code << 7 & 255)).bit_count() <= 2 for code in range(256)])
+_BIN_OF_CODE = np.where(_UNIFORM, _UNIFORM.cumsum() - 1, _BINS - 1)
 
 
 class Appearance(PixelEncoder):
@@ -39,3 +49,59 @@ class _AppearanceSink(SampledSink):
     def conclude(self, rows: np.ndarray, times: np.ndarray, quality: float) -> Features:
         counts, vectors = rows[:, 0], rows[:, 1:]
         return Features(vectors, times, None, quality, counts @ vectors / counts.sum())
+
+
+class LbpTop(PixelEncoder):
+    """Histograms of the aligned face's texture, and of how that changes, in each block of a grid."""
+
+    blocks: int = Field(3, ge=1, le=9)
+    """Blocks along each side. Each gives 3 x 59 values."""
+
+    def open(self) -> Sink:
+        return _LbpTopSink(self.window, self.blocks)
+
+
+class _LbpTopSink(SampledSink):
+    def __init__(self, length: float, blocks: int) -> None:
+        super().__init__(length, _RATE)
+        self._blocks = blocks
+
+    def prepare(self, crop: np.ndarray) -> np.ndarray:
+        import cv2
+
+        grey = cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY)
+        half = cv2.resize(grey, (2 * SIDE, 2 * SIDE), interpolation=cv2.INTER_AREA)  # halving has a fast path
+        return cv2.resize(half, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
+
+    def describe_samples(self, slots: np.ndarray, faces: np.ndarray) -> np.ndarray | None:
+        middles = np.flatnonzero(slots[2:] - slots[:-2] == 2) + 1
+        return _pattern_counts(faces[middles + np.c_[-1:2]], self._blocks) if len(middles) else None
+
+    def conclude(self, rows: np.ndarray, times: np.ndarray, quality: float) -> Features:
+        counts = np.vstack([rows, rows.sum(axis=0)]).reshape(len(rows) + 1, -1, _BINS)
+        shares = (counts / counts.sum(axis=2, keepdims=True)).reshape(len(counts), -1)
+        cells = product(_PLANES, range(self._blocks**2), range(_BINS))
+        names = tuple(f"{plane}_block{block}_pattern{pattern}" for plane, block, pattern in cells)
+        return Features(shares[:-1], times, names, quality, shares[-1])
+
+
+def _pattern_counts(triples: np.ndarray, blocks: int) -> np.ndarray:
+    """How often each uniform pattern occurs, by plane and block, in (before, now, after) x samples x rows x columns."""
+    import cv2
+
+    # With each of the three flattened, a neighbour is a slice. The border, where slices wrap, is not counted.
+    flat, reach = triples.reshape(3, -1), SIDE + 1
+    inner = slice(reach, flat.shape[1] - reach)
+    band = np.arange(SIDE - 2) * blocks // (SIDE - 2)
+    block = np.pad(band[:, None] * blocks + band, 1, constant_values=blocks**2).astype(np.uint8)
+    places, counts = np.tile(block.ravel(), triples.shape[1])[None, inner], []
+    for axes in _PLANES.values():
+        codes = np.zeros(places.shape, np.uint8)
+        for step in reversed(_RING):
+            later, down, right = (dict(zip(axes, step, strict=True)).get(axis, 0) for axis in range(3))
+            neighbours = flat[1 + later, reach + down * SIDE + right :][: codes.size]
+            codes += codes
+            codes += (neighbours >= flat[1, inner]).view(np.uint8)
+        by_code = cv2.calcHist([places, codes], [0, 1], None, [blocks**2, 256], [0, blocks**2, 0, 256])
+        counts.append(by_code.reshape(-1, 256) @ np.eye(_BINS)[_BIN_OF_CODE])
+    return np.ravel(counts)

@@ -8,8 +8,7 @@ from pydantic import Field
 from trimodal.encoders.base import Sink
 from trimodal.encoders.face.windows import FaceEncoder, WindowSink
 from trimodal.errors import UnusableError
-from trimodal.media.face.alignment import REFERENCE
-from trimodal.media.face.track import Track
+from trimodal.media.face.track import REFERENCE, Track
 from trimodal.records import Features
 
 HEIGHT, WIDTH = 252, 248

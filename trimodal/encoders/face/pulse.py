@@ -8,8 +8,7 @@ from pydantic import Field
 from trimodal.encoders.base import Sink
 from trimodal.encoders.face import rppg
 from trimodal.encoders.face.windows import PixelEncoder, WindowSink
-from trimodal.media.face.alignment import CROP_SIDE
-from trimodal.media.face.track import Track
+from trimodal.media.face.track import CROP_SIDE, Track
 from trimodal.records import Features, Missing, measured_mean
 
 NAMES = ("heart_rate", "signal_quality", "pulse_sdnn", "pulse_rmssd")

@@ -9,8 +9,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from trimodal.encoders.base import Encoder, Sink
-from trimodal.encoders.speech.activity import HOP, Activity
-from trimodal.encoders.speech.buffer import AudioBuffer, BufferedSink
+from trimodal.encoders.speech.buffer import HOP, Activity, AudioBuffer, BufferedSink
 from trimodal.media.speech.audio import AUDIO_KINDS, RATE
 from trimodal.records import Features
 from trimodal.watchdog import heartbeat

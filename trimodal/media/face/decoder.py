@@ -34,7 +34,7 @@ class FaceDecoder(Decoder):
 
     def stream(self, source: Source, request: Request) -> Iterator[Track]:
         if source.kind == "video":
-            from trimodal.media.face.cached import video_track
+            from trimodal.media.face.tracking import video_track
 
             return video_track(source, request, self.identity(), self.tracker, self.follow)
         return request.degraded("face", self._read_table(source, "landmarks" in request.needs).pieces(_TABLE_ROWS))

@@ -26,9 +26,8 @@ class Occluded(_FrameDegradation):
     def apply(self, chunks: Iterator[Frame], rng: np.random.Generator) -> Iterator[Frame]:
         import cv2
 
-        from trimodal.media.face.detector import tiles
         from trimodal.media.face.networks import Networks
-        from trimodal.media.face.trackers import find_faces
+        from trimodal.media.face.trackers import find_faces, tiles
 
         networks, colour = Networks.of_this_thread(), rng.integers(40, 216, 3).tolist()
         top = 0.5 - self.strength if self.strength < 1 else -0.7

@@ -1,17 +1,28 @@
-"""The two trackers. Each takes a video's frames in order, and gives the followed face and its blendshapes."""
+"""The two trackers. Each finds the faces in a video's frames, stays with one person, and gives their blendshapes."""
 
-from collections.abc import Iterable
-from typing import Protocol
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from trimodal.cache.models import fetch
 from trimodal.errors import UserError
-from trimodal.media.face.detector import Square, detect, tiles
-from trimodal.media.face.networks import MESH_SIDE, Networks
-from trimodal.media.face.person import Face, Person
-from trimodal.media.face.track import FACE_MODEL, Follow
+from trimodal.media.face.networks import DETECTOR_SIDE, MESH_SIDE, Networks
+from trimodal.media.face.track import FACE_MODEL, Follow, choose
 
+_ANCHORS = np.concatenate(
+    [
+        np.repeat(np.mgrid[:cells, :cells].reshape(2, -1).T[:, ::-1] + 0.5, each, axis=0) * DETECTOR_SIDE / cells
+        for cells, each in ((16, 2), (8, 6))
+    ]
+)
+_SAME_FACE_OVERLAP = 0.5
+_TILE_STEP = 0.7
+_SMALLEST_TILE = 160
+_MOST_HALVINGS = 3
 _MARGIN = 1.5
 _PRESENT = 0.5
 _SMALLEST_FACE = 16
@@ -20,10 +31,125 @@ _FACES_IN_TILE = 4
 _MOST_FACES = 4
 
 
-class Tracker(Protocol):
-    def step(self, image: np.ndarray, time: float) -> tuple[Face, np.ndarray] | None: ...
+class Square(NamedTuple):
+    """A part of a frame, in pixels, turned clockwise by `angle` radians about its centre."""
 
-    def close(self) -> None: ...
+    x: float
+    y: float
+    side: float
+    angle: float = 0.0
+
+    def to_frame(self, pixels: int) -> np.ndarray:
+        """The affine map from a cut-out of this many pixels a side."""
+        scale = self.side / pixels
+        cos, sin = scale * np.cos(self.angle), scale * np.sin(self.angle)
+        return np.array([[cos, -sin, self.x - (cos - sin) * pixels / 2], [sin, cos, self.y - (sin + cos) * pixels / 2]])
+
+    def cut(self, image: np.ndarray, pixels: int, border: int = cv2.BORDER_REPLICATE) -> np.ndarray:
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(image, self.to_frame(pixels), (pixels, pixels), flags=flags, borderMode=border)
+
+    def holds(self, other: "Square") -> bool:
+        return max(abs(other.x - self.x), abs(other.y - self.y)) < self.side / 2
+
+
+def tiles(image: np.ndarray, smallest: float = 0) -> Iterator[Square]:
+    """The whole frame, then overlapping tiles of half the side, and so on: the detector sees only large faces."""
+    height, width = image.shape[:2]
+    for halvings in range(_MOST_HALVINGS + 1):
+        side = max(width, height) / 2**halvings
+        if halvings and side < max(smallest, _SMALLEST_TILE):
+            return
+        for y, x in product(_centres(height, side), _centres(width, side)):
+            yield Square(x, y, side)
+
+
+def _centres(length: int, side: float) -> np.ndarray:
+    if side >= length:
+        return np.array([length / 2])
+    return np.linspace(side / 2, length - side / 2, int(np.ceil((length - side) / (_TILE_STEP * side))) + 1)
+
+
+def detect(networks: Networks, image: np.ndarray, searched: Iterable[Square]) -> Iterator[Square]:
+    """The box of each likely face in each tile, levelled on the eyes. Tiles that overlap give a face twice."""
+    for tile in searched:
+        offsets, logits = networks.detect(tile.cut(image, DETECTOR_SIDE, cv2.BORDER_CONSTANT))
+        likely = np.flatnonzero(logits > 0)
+        scores = 1 / (1 + np.exp(-logits[likely]))
+        found = offsets[likely, :8].reshape(-1, 4, 2) * (tile.side / DETECTOR_SIDE)  # centre, size and two eyes
+        corner = np.array([tile.x, tile.y]) - tile.side / 2
+        found[:, [0, 2, 3]] += (corner + _ANCHORS[likely] * tile.side / DETECTOR_SIDE)[:, None]
+        while len(found):
+            same = _overlap(found[:, 0], found[:, 1], int(scores.argmax())) > _SAME_FACE_OVERLAP
+            same[scores.argmax()] = True
+            centre, size, first_eye, second_eye = np.average(found[same], axis=0, weights=scores[same])
+            yield Square(centre[0], centre[1], size.max(), np.arctan2(*(second_eye - first_eye)[::-1]))
+            found, scores = found[~same], scores[~same]
+
+
+def _overlap(centres: np.ndarray, sizes: np.ndarray, best: int) -> np.ndarray:
+    """Each box's intersection with the best, over their union."""
+    low, high = centres - sizes / 2, centres + sizes / 2
+    common = (np.minimum(high, high[best]) - np.maximum(low, low[best])).clip(0).prod(axis=1)
+    return common / (sizes.prod(axis=1) + sizes[best].prod() - common)
+
+
+@dataclass(frozen=True, eq=False)
+class Face:
+    """A face in one frame."""
+
+    mesh: np.ndarray
+    box: Square
+    confidence: float
+
+    @classmethod
+    def of(cls, mesh: np.ndarray, confidence: float) -> "Face":
+        x, y = mesh[:, 0], mesh[:, 1]
+        left, right, top, bottom = x.min(), x.max(), y.min(), y.max()
+        angle = np.arctan2(y[263] - y[33], x[263] - x[33])
+        box = Square((left + right) / 2, (top + bottom) / 2, max(right - left, bottom - top), angle)
+        return cls(mesh, box, confidence)
+
+
+class Person:
+    """The one who is followed, and where each of the others was last seen. Only their places tell people apart."""
+
+    def __init__(self, follow: Follow) -> None:
+        self._follow = follow
+        self._others: list[Square] = []
+        self.last: Square | None = None
+
+    def among(self, faces: Sequence[Face], width: int) -> Face | None:
+        """The first time, the face that the rule chooses. From then on, the one who has moved least from there."""
+        if not faces:
+            return None
+        if self.last is None:
+            x, _, sides, _ = np.array([face.box for face in faces]).T
+            self.last = faces[choose(self._follow, x - width / 2, sides)].box
+        own = self._match([self.last, *self._others], faces).get(0)
+        self.note(own, [face for face in faces if face is not own])
+        return own
+
+    def note(self, own: Face | None, others: Sequence[Face]) -> None:
+        if own:
+            self.last = own.box
+            self._others = [box for box in self._others if not box.holds(own.box)]  # they have left that place
+        moved = self._match(self._others, others)
+        self._others = [box for at, box in enumerate(self._others) if at not in moved] + [face.box for face in others]
+
+    @staticmethod
+    def _match(known: Sequence[Square], faces: Sequence[Face]) -> dict[int, Face]:
+        """The face of each known place that has one, nearest pairs first."""
+        pairs = [(at, face) for at in range(len(known)) for face in faces]
+        matched: dict[int, Face] = {}
+        for at, face in sorted(pairs, key=lambda pair: _distance(known[pair[0]], pair[1].box)):
+            if at not in matched and face not in matched.values():
+                matched[at] = face
+        return matched
+
+
+def _distance(before: Square, now: Square) -> float:
+    return np.hypot(now.x - before.x, now.y - before.y) / now.side + 2 * abs(np.log(now.side / before.side))
 
 
 def find_faces(networks: Networks, image: np.ndarray, searched: Iterable[Square], known: Face | None) -> list[Face]:

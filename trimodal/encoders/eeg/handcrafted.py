@@ -1,19 +1,24 @@
-"""Band power, its left-right asymmetry, and filter-bank covariances."""
+"""Handcrafted EEG features: band power, its asymmetry, filter-bank covariances, and TRI-DEP's statistics."""
 
 from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field, model_validator
 
 from trimodal.encoders.eeg.base import EegEncoder
-from trimodal.encoders.eeg.welch import tapered_spectra
 from trimodal.encoders.eeg.windows import Windows
 from trimodal.errors import UnusableError
 from trimodal.media.eeg.names import site
 
 _SEGMENT_SECONDS = 2
 _NOTHING = 1e-20
+_BANDS = {"alpha": (8, 13), "beta": (13, 30), "theta": (4, 8), "delta": (0.5, 4)}
+_NAMES = ("mean", "kurtosis", "skewness", "sd", *_BANDS, "spectral_entropy", "amplitude_entropy")
+_BAND_SEGMENT = 512
+_ENTROPY_SEGMENT = 256
+_HISTOGRAM_BINS = 100
 
 
 class _Banded(EegEncoder):
@@ -114,3 +119,81 @@ class Covariance(_Banded):
         variances, axes = np.linalg.eigh(covariances)
         shrunk = (1 - self.shrinkage) * variances + self.shrinkage * variances.mean(axis=1, keepdims=True)
         return (axes * np.log(shrunk + _NOTHING)[:, None]) @ axes.swapaxes(1, 2)
+
+
+class Statistics(EegEncoder):
+    """Ten values for each channel in turn: four moments, four band powers and two entropies, as TRI-DEP has them."""
+
+    rate: float = Field(250, ge=64, le=2048)
+    """The sampling rate to work at, in hertz."""
+    band: tuple[float, float] = (0.5, 50)
+    """The pass band in hertz."""
+    window_seconds: float = Field(10, ge=1, le=120)
+    """The length of a segment. Segments do not overlap."""
+
+    def encode(self, windows: Windows) -> np.ndarray:
+        values = np.full((*windows.usable.shape, len(_NAMES)), np.nan)
+        if len(signals := windows.samples[windows.usable]):
+            values[windows.usable] = np.column_stack(
+                [*_moments(signals), *self._spectral(signals), _amplitude_entropy(signals)]
+            )
+        return values.reshape(len(values), -1)
+
+    def dim_names(self, channels: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(f"{channel}.{name}" for channel in channels for name in _NAMES)
+
+    def _spectral(self, signals: np.ndarray) -> list[np.ndarray]:
+        frequencies, density = power_density(signals, self.rate, _BAND_SEGMENT)
+        # These are sums over bins, and a recording shorter than a window can have fewer, wider ones.
+        density *= min(_BAND_SEGMENT, round(self.window_seconds * self.rate)) / min(_BAND_SEGMENT, signals.shape[1])
+        bands = [density[:, (frequencies >= low) & (frequencies <= high)].sum(axis=1) for low, high in _BANDS.values()]
+        _, density = power_density(signals, self.rate, _ENTROPY_SEGMENT)
+        return [*bands, _entropy(density / density.sum(axis=1, keepdims=True))]
+
+
+def _moments(signals: np.ndarray) -> list[np.ndarray]:
+    """Mean, excess kurtosis, skewness and standard deviation."""
+    mean = signals.mean(axis=1, keepdims=True)
+    centred = signals - mean
+    squared = centred * centred
+    variance, size = squared.mean(axis=1), signals.shape[1]
+    kurtosis = np.vecdot(squared, squared) / size / variance**2 - 3
+    return [mean[:, 0], kurtosis, np.vecdot(squared, centred) / size / variance**1.5, np.sqrt(variance)]
+
+
+def _amplitude_entropy(signals: np.ndarray) -> np.ndarray:
+    """The entropy of a density histogram's heights, which depends on the signal's scale."""
+    low = signals.min(axis=1, keepdims=True)
+    width = (signals.max(axis=1, keepdims=True) - low) / _HISTOGRAM_BINS
+    bins = np.minimum(((signals - low) / width).astype(np.intp), _HISTOGRAM_BINS - 1)
+    bins += np.arange(len(signals))[:, None] * _HISTOGRAM_BINS
+    counts = np.bincount(bins.ravel(), minlength=len(signals) * _HISTOGRAM_BINS).reshape(len(signals), -1)
+    return _entropy(counts / (signals.shape[1] * width))
+
+
+def _entropy(shares: np.ndarray) -> np.ndarray:
+    shares = shares + 1e-12
+    return -np.vecdot(shares, np.log2(shares))
+
+
+def tapered_spectra(samples: np.ndarray, rate: float, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Frequencies, and ... x segments x frequencies for half-overlapping Hann segments of the last axis.
+
+    Their squared magnitudes sum, over segments, to the one-sided power density.
+    """
+    from scipy import fft
+
+    size = min(size, samples.shape[-1])
+    segments = sliding_window_view(samples, size, axis=-1)[..., :: size - size // 2, :]
+    taper = np.hanning(size + 1)[:-1]
+    taper *= np.sqrt(2 / (rate * (taper @ taper) * segments.shape[-2]))
+    centred = segments - segments.mean(axis=-1, keepdims=True)
+    centred *= taper.astype(samples.dtype)
+    spectra = fft.rfft(centred, overwrite_x=True)
+    spectra[..., [0] if size % 2 else [0, -1]] *= 0.5**0.5  # these have no negative twin
+    return np.arange(size // 2 + 1) * rate / size, spectra
+
+
+def power_density(samples: np.ndarray, rate: float, size: int) -> tuple[np.ndarray, np.ndarray]:
+    frequencies, spectra = tapered_spectra(samples, rate, size)
+    return frequencies, (spectra.real**2 + spectra.imag**2).sum(axis=-2)
