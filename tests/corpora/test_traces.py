@@ -30,6 +30,6 @@ def test_forgetting_reaches_what_a_dataset_copied_into_the_cache(tmp_path, monke
 
 
 def test_a_worker_for_audio_and_plain_text_loads_no_pandas():
-    modules = ["extraction.worker", "encoders.text.tfidf", "encoders.speech.prosody", "media.text.producer"]
+    modules = ["extraction.worker", "encoders.text.tfidf", "encoders.speech.handcrafted", "media.text.decoder"]
     script = f"import sys, {', '.join(f'trimodal.{name}' for name in modules)}; print('pandas' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "False\n"
