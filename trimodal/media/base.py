@@ -11,7 +11,7 @@ from pydantic import Field
 from trimodal.cache.disk import DiskCache
 from trimodal.cache.models import ModelRef
 from trimodal.components import Component, Registry
-from trimodal.records import Source
+from trimodal.records import Source, Spans
 
 
 class Degradation(Component):
@@ -91,6 +91,16 @@ class Decoder(Component):
     def examine(self, source: Source) -> tuple[float | None, str]:
         """What `probe` gives, and a remark on what had to be fixed in the recording; empty if nothing had."""
         return self.probe(source), ""
+
+
+def within(times: np.ndarray, spans: Spans) -> np.ndarray:
+    """Which times lie in the spans."""
+    return np.searchsorted(np.ravel(spans), times, side="right") % 2 == 1
+
+
+def seconds_within(spans: Spans, duration: float | None) -> float:
+    """How much of a recording the spans select."""
+    return float(np.diff(np.clip(spans, 0, duration)).sum())
 
 
 DECODERS = Registry[Decoder](

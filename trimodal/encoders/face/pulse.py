@@ -42,7 +42,8 @@ class Pulse(PixelEncoder):
         """Heart rate and signal quality of one window of frames x patches x RGB. A rejected rate is NaN."""
         if not len(times) or times[-1] - times[0] < _FULL_ENOUGH * self.window:
             return np.full(2, np.nan)
-        rate, quality = rppg.heart_rate(times, colours, self.method)
+        found = rppg.pulse_wave(times, colours, self.method)
+        rate, quality = (np.nan, np.nan) if found is None else rppg.peak(*found)
         floor = _MIN_QUALITY[self.method] if self.min_quality is None else self.min_quality
         return np.array([rate if quality >= floor else np.nan, quality])
 

@@ -21,15 +21,8 @@ _BLACK = 0.01
 _LARGEST_BEAT_CHANGE = 0.3
 
 
-def heart_rate(times: np.ndarray, colours: np.ndarray, method: Method) -> tuple[float, float]:
-    """The `peak` of frames x patches of skin x mean RGB. NaN if there is none."""
-    if (found := pulse_wave(times, colours, method)) is None:
-        return np.nan, np.nan
-    return peak(*found)
-
-
 def pulse_wave(times: np.ndarray, colours: np.ndarray, method: Method) -> tuple[np.ndarray, float] | None:
-    """The wave on an even clock, and that clock's rate. None if frames are too sparse, or the colour is flat."""
+    """From frames x patches x RGB, the wave on an even clock and its rate. None for sparse frames or a flat colour."""
     if len(times) < 2 or np.diff(times).max() > _LONGEST_LOSS:
         return None
     rate = (len(times) - 1) / (times[-1] - times[0])

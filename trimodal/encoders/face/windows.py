@@ -32,7 +32,7 @@ class WindowedEncoder(FaceEncoder):
 class WindowSink(Sink):
     """Holds one window at a time. Windows lie on a grid that starts at the first frame."""
 
-    def __init__(self, length: float = 5.0) -> None:
+    def __init__(self, length: float) -> None:
         self._length = length
         self._origin = np.nan
         self._index = 0

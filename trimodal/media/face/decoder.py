@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 from trimodal.cache.models import ModelRef
 from trimodal.errors import UnusableError
-from trimodal.media.base import Decoder, Request
-from trimodal.media.face.track import FACE_MODEL, Follow, Track, TrackerName, frame_seconds, require_face, within
+from trimodal.media.base import Decoder, Request, within
+from trimodal.media.face.track import FACE_MODEL, Follow, Track, TrackerName, frame_seconds, require_face
 from trimodal.records import Source
 
 _TABLE_ROWS = 4096

@@ -8,7 +8,6 @@ import numpy as np
 
 from trimodal.cache.models import ModelRef
 from trimodal.errors import UnusableError
-from trimodal.records import Spans
 
 FACE_MODEL = ModelRef(
     "face_landmarker.task",
@@ -139,13 +138,6 @@ class Track:
 
     def _with(self, arrays: dict[str, Any]) -> "Track":
         return replace(self, **arrays)
-
-
-def within(times: np.ndarray, spans: Spans | None) -> np.ndarray:
-    """Which times lie in the spans."""
-    if spans is None:
-        return np.ones(np.shape(times), bool)
-    return np.searchsorted(np.ravel(spans), times, side="right") % 2 == 1
 
 
 def frame_seconds(times: np.ndarray) -> np.ndarray:

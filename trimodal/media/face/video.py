@@ -12,7 +12,8 @@ import numpy as np
 
 from trimodal.errors import UnusableError
 from trimodal.hardware import granted_resources
-from trimodal.media.face.track import Frame, within
+from trimodal.media.base import seconds_within, within
+from trimodal.media.face.track import Frame
 from trimodal.media.ffmpeg import ends_early, open_container, states_duration
 from trimodal.media.sources import open_source
 from trimodal.records import Source
@@ -72,7 +73,7 @@ def video_seconds(source: Source) -> float | None:
             deque(_packets(video), maxlen=0)
         if source.spans is None or video.seconds is None:
             return video.seconds
-        return float(np.diff(np.clip(source.spans, 0, video.seconds)).sum())
+        return seconds_within(source.spans, video.seconds)
 
 
 def read_frames(source: Source) -> Iterator[Frame]:
@@ -85,7 +86,7 @@ def read_frames(source: Source) -> Iterator[Frame]:
         for number, time, picture in _pictures(video, begin):
             if time >= end:
                 break
-            if within(np.array(time), source.spans):
+            if source.spans is None or within(np.array(time), source.spans):
                 width = round(picture.width * stretch)
                 _check_size(width, picture.height)
                 image = converter.reformat(picture, width, picture.height, "rgb24", threads=1).to_ndarray()

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from trimodal.errors import UnusableError
-from trimodal.media.base import Decoder, Request
+from trimodal.media.base import Decoder, Request, seconds_within
 from trimodal.media.ffmpeg import ends_early, open_container, states_duration
 from trimodal.media.sources import open_source
 from trimodal.media.speech.audio import RATE, Audio, clipped_share
@@ -59,9 +59,7 @@ class AudioDecoder(Decoder):
             return None
         with _open_audio(source) as audio:
             next(piece for piece in _pieces(self._mono(audio.blocks), audio, source.spans) if np.ptp(piece[2]))
-        if source.spans is None:
-            return audio.seconds
-        return float(np.ptp(np.clip(source.spans, 0, audio.seconds), axis=1).sum())
+        return audio.seconds if source.spans is None else seconds_within(source.spans, audio.seconds)
 
     def _decode(self, source: Source) -> Iterator[Audio]:
         with _open_audio(source) as audio:

@@ -8,6 +8,7 @@ from typing import IO, Any
 import numpy as np
 
 from trimodal.errors import UnusableError
+from trimodal.media.base import within
 from trimodal.media.sources import open_source
 from trimodal.records import Source
 
@@ -48,7 +49,7 @@ def read_acoustic_table(source: Source) -> AcousticTable:
         raise UnusableError("it holds nothing but zeros or NaN")
     expected = len(values) * step
     if source.spans is not None:
-        usable &= np.searchsorted(np.ravel(source.spans), times + step / 2, side="right") % 2 == 1
+        usable &= within(times + step / 2, source.spans)
         expected = float(np.diff(np.reshape(source.spans, (-1, 2))).sum())
         if not usable.any():
             raise UnusableError("it has no measured frame within the participant's turns")
