@@ -15,8 +15,7 @@ from trimodal.extraction.worker import failure
 from trimodal.files import write_atomically
 from trimodal.media.base import Request
 from trimodal.media.sources import content_digest
-from trimodal.media.text.corrections import as_text, recording_code, transcripts_in
-from trimodal.media.text.decoder import TextDecoder, untranscribed
+from trimodal.media.text.decoder import TextDecoder, as_text, recording_code, transcripts_in, untranscribed
 from trimodal.media.text.turns import Turn
 from trimodal.parallel import Crash, Pool
 from trimodal.pipeline.plan import open_corpus

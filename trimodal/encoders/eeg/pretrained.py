@@ -8,8 +8,7 @@ from pydantic import Field, model_validator
 
 from trimodal.cache.models import ModelRef, fetch
 from trimodal.encoders.eeg.base import EegEncoder
-from trimodal.encoders.eeg.montage import ChannelSet, Reference
-from trimodal.encoders.eeg.windows import Windows
+from trimodal.encoders.eeg.windows import ChannelSet, Reference, Windows
 from trimodal.errors import UnusableError
 from trimodal.hardware import torch_device
 from trimodal.media.eeg.names import OLD_NAMES

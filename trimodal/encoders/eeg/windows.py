@@ -1,6 +1,6 @@
-"""From a stream of raw chunks to filtered, referenced windows with a verdict on each channel."""
+"""From a stream of raw chunks to windows: channels picked, filtered, judged usable or not, and referenced."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import ceil
 from typing import Literal, Self
@@ -10,9 +10,25 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from trimodal.components import Settings
 from trimodal.encoders.eeg.filters import Filter
-from trimodal.encoders.eeg.montage import ChannelSet, Reference, pick_channels, reference_rows
+from trimodal.errors import UnusableError
 from trimodal.media.eeg.chunks import EegChunk
+from trimodal.media.eeg.names import is_bipolar, site
 
+ChannelSet = Literal["auto", "all", "10-20", "tridep-29", "tridep-19"]
+Reference = Literal["auto", "average", "recorded"]
+
+CHANNEL_SETS = {
+    name: tuple(sites.split())
+    for name, sites in {
+        "10-20": "Fp1 Fp2 F3 F4 C3 C4 P3 P4 O1 O2 F7 F8 T7 T8 P7 P8 Fz Cz Pz",  # in CBraMod's pretraining order
+        "tridep-29": "Fp2 Fp1 Fz F7 F3 F4 F8 FT7 FC3 FCz FC4 FT8 C3 C4 T7 "
+        "CP3 CPz CP4 T8 TP7 P3 Pz P4 TP8 P7 P8 O1 Oz O2",
+        "tridep-19": "Fp2 Fp1 F7 F3 F4 F8 FCz C3 C4 T7 CPz T8 P3 Pz P4 P7 P8 O1 O2",
+    }.items()
+}
+
+_DENSE_ABOVE = 32
+_FEWEST_TO_AVERAGE = 8
 _DEAD_BELOW_TYPICAL = 0.02
 _DEAD_BELOW_MICROVOLTS = 0.1
 _LOOSE_ABOVE_TYPICAL = 15
@@ -20,6 +36,35 @@ _LOOSE_ABOVE_MICROVOLTS = 250
 _LOOSE_ABOVE_RECORDING = 3
 _SPIKE_ABOVE_TYPICAL = 15
 _SPIKE_ABOVE_MICROVOLTS = 150
+
+
+def _pick_channels(wanted: ChannelSet | Sequence[str], present: Sequence[str]) -> list[str]:
+    """The wanted channels that the recording has, in the order wanted."""
+    if wanted in ("auto", "all"):
+        spread = [name for name in present if name in (*CHANNEL_SETS["tridep-29"], "Cz")]
+        thinned = wanted == "auto" and len(present) > _DENSE_ABOVE and len(spread) >= _FEWEST_TO_AVERAGE
+        return spread if thinned else list(present)
+    names = CHANNEL_SETS[wanted] if isinstance(wanted, str) else [site(name) or name for name in wanted]
+    if picked := [name for name in dict.fromkeys(names) if name in present]:
+        return picked
+    raise UnusableError(
+        f"it has none of the channels {_first_few(names)}; it has {_first_few(present)}; "
+        "name its sites with the setting media.eeg.rename"
+    )
+
+
+def _first_few(names: Sequence[str]) -> str:
+    return ", ".join(names if len(names) <= 4 else [*names[:4], "..."])
+
+
+def _reference_rows(reference: Reference, names: Sequence[str]) -> np.ndarray:
+    """Which channels are averaged into the reference; none, to keep the recorded one."""
+    if reference != "auto":
+        return np.full(len(names), reference == "average")
+    standard = np.isin(names, CHANNEL_SETS["10-20"])
+    if standard.sum() >= _FEWEST_TO_AVERAGE:  # the same sites whatever the cap, so that files can be compared
+        return standard
+    return np.full(len(names), len(names) >= _FEWEST_TO_AVERAGE and not any(map(is_bipolar, names)))
 
 
 class Preprocessing(Settings):
@@ -80,12 +125,12 @@ class Windower:
 
     def __init__(self, settings: Preprocessing, first: EegChunk) -> None:
         self._settings, self._rate, self._calibrated = settings, first.rate, first.calibrated
-        names = pick_channels(settings.channels, first.names)
-        if not reference_rows(settings.reference, names).any():
-            names = pick_channels(names, [name for name in names if name != first.reference])
+        names = _pick_channels(settings.channels, first.names)
+        if not _reference_rows(settings.reference, names).any():
+            names = _pick_channels(names, [name for name in names if name != first.reference])
         self._names = tuple(names)
         self._rows = [first.names.index(name) for name in names]
-        self._averaged = reference_rows(settings.reference, names)
+        self._averaged = _reference_rows(settings.reference, names)
         self._recorded = np.array([name != first.reference for name in names])
         self._filter = Filter(first.rate, settings.rate, settings.band, settings.notch, settings.filter)
         self._loose_microvolts = max(_LOOSE_ABOVE_MICROVOLTS, _LOOSE_ABOVE_RECORDING * first.amplitude)

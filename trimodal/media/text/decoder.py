@@ -1,6 +1,7 @@
-"""The participant's words: as given, or recognised from speech."""
+"""The participant's words: as given, recognised from speech, or corrected by hand after that."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -8,18 +9,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from trimodal.cache.disk import digest
 from trimodal.cache.models import ModelRef, fetch
 from trimodal.errors import UnusableError, UserError
 from trimodal.media.base import Decoder, Request
-from trimodal.media.sources import open_source, selection_key
+from trimodal.media.sources import content_digest, open_source, selection_key
 from trimodal.media.speech.decoder import AudioDecoder
 from trimodal.media.text import SPOKEN
-from trimodal.media.text.corrections import recording_code, transcripts_in
 from trimodal.media.text.transcriber import Transcriber
-from trimodal.media.text.turns import EXPORT_MARK, Turn, name_key, read_turns, spoken_by
+from trimodal.media.text.turns import EXPORT_MARK, EXPORT_VERSION, Turn, name_key, read_turns, spoken_by
 from trimodal.media.text.words import base_language, has_words, in_one_script
 from trimodal.records import Source
 from trimodal.tables import read_text
+
+_NAME = re.compile(r"[^.].*\.([0-9a-f]{16})\.txt")
 
 
 class TextDecoder(Decoder):
@@ -139,3 +142,28 @@ def _some(turns: Iterable[Turn], reason: str) -> list[Turn]:
     if not worded:
         raise UnusableError(reason)
     return worded
+
+
+def recording_code(source: Source) -> str:
+    """The same for the same audio and spans, wherever the file lies and whichever model transcribed it."""
+    spans = None if source.spans is None else [[round(time * 1000) for time in span] for span in source.spans]
+    return digest([content_digest(source), spans])[:16]
+
+
+def transcripts_in(folder: Path) -> dict[str, Path]:
+    """The folder's transcripts, by the code of their recording, with which each file's name ends."""
+    found: dict[str, Path] = {}
+    for path in sorted(folder.rglob("*.txt")):
+        if (name := _NAME.fullmatch(path.name)) and found.setdefault(name[1], path) != path:
+            raise UserError(f"{path}: it is of the same recording as {found[name[1]]}. Move one out of the folder.")
+    return found
+
+
+def as_text(turns: Iterable[Turn], code: str, recording: str) -> str:
+    head = [
+        f"{EXPORT_MARK} {EXPORT_VERSION}",
+        f"# Recording {code}: {' '.join(recording.split())}",
+        "# A line holds a start and an end in seconds, then the words. Change, add or delete lines.",
+        "# Save it as UTF-8, and keep its name and its first line.",
+    ]
+    return "\n".join([*head, *(f"{turn.start:.2f}\t{turn.end:.2f}\t{turn.text}" for turn in turns), ""])
