@@ -1,4 +1,4 @@
-"""The face channel beside plain scripts. The `track_*` cases need the environment that `.ci/mediapipe` makes."""
+"""The face tracker and encoders beside plain scripts. The `track_*` cases need the environment that `.ci/mediapipe` makes."""
 
 import os
 import subprocess
@@ -67,8 +67,8 @@ def long_video() -> None:
     script = (
         "import sys, time; from pathlib import Path; from trimodal.encoders.face.behaviour import Behaviour;"
         "from trimodal.media.base import Request; from trimodal.media.face.decoder import FaceDecoder;"
-        "from trimodal.records import Source; from trimodal.cache.disk import Shelf; sink = Behaviour().open();"
-        "chunks = FaceDecoder().stream(Source('video', Path(sys.argv[1])), Request(shelf=Shelf.of(sys.argv[2])));"
+        "from trimodal.records import Source; from trimodal.cache.disk import DiskCache; sink = Behaviour().open();"
+        "chunks = FaceDecoder().stream(Source('video', Path(sys.argv[1])), Request(cache=DiskCache.of(sys.argv[2])));"
         "frames = sum(sink.push(chunk) or len(chunk) for chunk in chunks); sink.finish();"
         "peak = [line.split()[1] for line in open('/proc/self/status') if 'VmHWM' in line][0];"
         "print(f'{int(peak) / 1024:.0f} MB, {1000 * time.process_time() / frames:.1f} ms of CPU a frame')"

@@ -1,1 +1,1 @@
-"""Streaming decoders, and the damage that can be done to what they read."""
+"""Streaming decoders, and degradations of what they read."""

@@ -25,30 +25,30 @@ class Degradation(Component):
     """From barely there to severe."""
 
     def reaches(self, modality: str, source: Source) -> bool:
-        """Whether it changes what `modality` reads. Damaged audio also reaches a transcript made from it."""
+        """Whether it changes what `modality` reads. Degraded audio also reaches a transcript made from it."""
         return source.kind in self.kinds and (
             modality == self.modality or (self.modality, modality) == ("speech", "text")
         )
 
     @abstractmethod
     def apply(self, chunks: Iterator[Any], rng: np.random.Generator) -> Iterator[Any]:
-        """The damaged stream. Chunks are the rawest that the modality has: frames, samples or words."""
+        """The degraded stream. Chunks are the rawest that the modality has: frames, samples or words."""
 
 
 @dataclass(frozen=True)
 class Request:
-    """What a job asks of a producer."""
+    """What a job asks of a decoder."""
 
     needs: frozenset[str] = field(default_factory=frozenset)
     """The union of the `needs` of the encoders that it feeds."""
     language: str | None = None
     degradation: Degradation | None = None
     seed: int = 0
-    """Seeds the damage; it differs from recording to recording."""
+    """Seeds the degradation; it differs from recording to recording."""
     cache: DiskCache | None = None
     """Where to keep costly steps, such as a track or a transcript. It is this content's own."""
     remarks: list[str] = field(default_factory=list)
-    """The producer adds what it had to put right. That is cached with the features, and reported by every run."""
+    """The decoder adds what it had to fix. That is cached with the features, and reported by every run."""
 
     def degraded(self, modality: str, chunks: Iterator[Any]) -> Iterator[Any]:
         if self.degradation is None or self.degradation.modality != modality:
@@ -77,7 +77,7 @@ class Decoder(Component):
         return []
 
     def key(self, source: Source, language: str | None) -> Any:
-        """All of this producer that bears on what it makes of this source."""
+        """All of this decoder that bears on what it makes of this source."""
         return self.identity()
 
     @abstractmethod

@@ -4,7 +4,7 @@ from trimodal.components import Registry
 from trimodal.media.base import Degradation
 
 DEGRADATIONS = Registry[Degradation](
-    "damages",
+    "degradations",
     {
         "audio_clipped": "trimodal.media.speech.degradations:Clipped",
         "audio_dropouts": "trimodal.media.speech.degradations:Dropouts",

@@ -163,7 +163,7 @@ def test_dead_channels_are_seeded_and_grow_with_strength(tmp_path):
         dead(1, 0)
 
 
-def test_mains_damage_lies_at_its_frequency_and_grows_with_strength(tmp_path):
+def test_mains_hum_lies_at_its_frequency_and_grows_with_strength(tmp_path):
     source = write_fif(tmp_path / "a.fif", noise())
     degradations = [
         DEGRADATIONS.build("eeg_mains", {"strength": strength, "frequency": 60}) for strength in (0.01, 0.3, 1)

@@ -74,8 +74,8 @@ def test_volts_for_microvolts_are_put_right_and_reported(tmp_path, scale):
     assert (found.modalities, problem.participant, problem.excludes) == ({"eeg": 2}, "2", False)
     assert "units are implausible" in problem.reason
     for _ in ("computed", "from the cache"):
-        (clean,), (mended,) = trimodal.extract(tmp_path, "handcrafted").blocks["eeg@bandpower"].parts
-        assert clean.remark == "" and f"multiplied by {1 / scale:g}" in mended.remark
+        (clean,), (fixed,) = trimodal.extract(tmp_path, "handcrafted").blocks["eeg@bandpower"].parts
+        assert clean.remark == "" and f"multiplied by {1 / scale:g}" in fixed.remark
 
 
 def test_a_recording_that_is_large_throughout_has_no_loose_channels(tmp_path):

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.skipif(not os.environ.get("TRIMODAL_TEST_MEDIAPIPE"), r
 
 
 def distance(ours, theirs):
-    """For each frame, as a share of that between the outer eye corners."""
+    """For each frame, as a proportion of that between the outer eye corners."""
     eyes = np.linalg.norm(theirs[:, 33, :2] - theirs[:, 263, :2], axis=1)
     return np.linalg.norm(ours[..., :2] - theirs[..., :2], axis=2).mean(axis=1) / eyes
 

@@ -11,7 +11,7 @@ from trimodal.records import Source
 
 
 def error(found, expected):
-    """Mean distance, as a share of that between the outer eye corners."""
+    """Mean distance, as a proportion of that between the outer eye corners."""
     eyes = np.linalg.norm(expected[..., 33, :2] - expected[..., 263, :2], axis=-1).mean()
     return np.linalg.norm(found[..., :2] - expected[..., :2], axis=-1).mean() / eyes
 

@@ -108,15 +108,15 @@ def test_a_cached_track_is_the_same_and_is_not_tracked_again(clip, tmp_path, mon
 
 
 @pytest.mark.parametrize("kind", ["face_occluded", "face_dark", "face_small", "face_compressed"])
-def test_stronger_damage_changes_frames_more_and_repeats(clip, talking, kind):
-    def damaged(strength):
+def test_stronger_degradation_changes_frames_more_and_repeats(clip, talking, kind):
+    def degraded(strength):
         frames = read_frames(replace(clip, spans=((0, 0.2),)))
         done = DEGRADATIONS.build(kind, {"strength": strength}).apply(frames, np.random.default_rng(1))
         return np.array([cv2.resize(frame.image, (360, 288)) for frame in done], float)
 
-    mild, severe = damaged(0.3), damaged(0.9)
+    mild, severe = degraded(0.3), degraded(0.9)
     assert 0 < np.abs(mild - talking[:5]).mean() < np.abs(severe - talking[:5]).mean()
-    np.testing.assert_array_equal(mild, damaged(0.3))
+    np.testing.assert_array_equal(mild, degraded(0.3))
 
 
 def test_half_occlusion_lowers_quality_and_full_occlusion_hides_the_face(clip):

@@ -45,14 +45,14 @@ def test_dropouts_lose_the_stated_share_and_leave_the_rest(path):
 
 
 @pytest.mark.parametrize("kind", ["audio_noise", "audio_dropouts"])
-def test_the_seed_decides_the_damage(path, kind):
+def test_the_seed_decides_the_degradation(path, kind):
     first, again, other = (heard(path, degradation=degradation(kind, 0.5), seed=seed) for seed in (1, 1, 2))
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
 
 
 @pytest.mark.parametrize("kind", ["audio_noise", "audio_clipped", "audio_dropouts"])
-def test_quality_falls_as_the_damage_grows(shared, kind):
+def test_quality_falls_as_the_degradation_grows(shared, kind):
     path = shared / "data/librispeech/librispeech-1995-1837-0001.wav"
     qualities = [
         encode(Prosody(), path, degradation=level and degradation(kind, level)).quality for level in (None, 0.3, 0.6, 1)

@@ -38,7 +38,7 @@ class Filter:
         return min(_BLOCK_SECONDS[self.design], _BLOCK_VALUES / (channels * self.native_rate))
 
     def apply(self, samples: np.ndarray, start: int, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """`count` output samples from native position `start` on, and the share of mains in each channel's power.
+        """`count` output samples from native position `start` on, and the proportion of mains in each channel's power.
 
         What `samples` holds of the margins is used. Beyond that the signal is mirrored.
         """

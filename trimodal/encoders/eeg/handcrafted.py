@@ -55,12 +55,12 @@ class _Banded(EegEncoder):
 
 
 class Bandpower(_Banded):
-    """The natural log of each channel's power in each band, and of that band's share of the channel's power."""
+    """The natural log of each channel's power in each band, and of that band's proportion of the channel's power."""
 
     def encode(self, windows: Windows) -> np.ndarray:
         power = self.power(windows)
-        share = power / power.sum(axis=2, keepdims=True)
-        return np.log(np.concatenate([power, share], axis=2)).reshape(len(power), -1)
+        proportion = power / power.sum(axis=2, keepdims=True)
+        return np.log(np.concatenate([power, proportion], axis=2)).reshape(len(power), -1)
 
     def dim_names(self, channels: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(f"{name}.{band}{sort}" for name in channels for sort in ("", "_share") for band in self.bands)
@@ -154,9 +154,9 @@ class Statistics(EegEncoder):
         return [*bands, _entropy(density / density.sum(axis=1, keepdims=True))]
 
 
-def _entropy(shares: np.ndarray) -> np.ndarray:
-    shares = shares + 1e-12
-    return -np.vecdot(shares, np.log2(shares))
+def _entropy(proportions: np.ndarray) -> np.ndarray:
+    proportions = proportions + 1e-12
+    return -np.vecdot(proportions, np.log2(proportions))
 
 
 def tapered_spectra(samples: np.ndarray, rate: float, size: int) -> tuple[np.ndarray, np.ndarray]:

@@ -201,7 +201,7 @@ class Windower:
     def _judge(self, samples: np.ndarray, stuck: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Windows x channels: whether each can be used, and how clean it is (0 if loose, a half with a spike)."""
         amplitude = _rms(samples)
-        live = ~stuck & (amplitude > _DEAD_BELOW_MICROVOLTS * self._calibrated)
+        live = ~stuck & (amplitude > (_DEAD_BELOW_MICROVOLTS if self._calibrated else 0))
         typical = np.median(amplitude[live]) if live.any() else np.inf
         live &= amplitude > _DEAD_BELOW_TYPICAL * typical
         loose = amplitude > _LOOSE_ABOVE_TYPICAL * typical

@@ -79,10 +79,10 @@ class _LbpTopSink(SampledSink):
 
     def conclude(self, rows: np.ndarray, times: np.ndarray, quality: float) -> Features:
         counts = np.vstack([rows, rows.sum(axis=0)]).reshape(len(rows) + 1, -1, _BINS)
-        shares = (counts / counts.sum(axis=2, keepdims=True)).reshape(len(counts), -1)
+        proportions = (counts / counts.sum(axis=2, keepdims=True)).reshape(len(counts), -1)
         cells = product(_PLANES, range(self._blocks**2), range(_BINS))
         names = tuple(f"{plane}_block{block}_pattern{pattern}" for plane, block, pattern in cells)
-        return Features(shares[:-1], times, names, quality, shares[-1])
+        return Features(proportions[:-1], times, names, quality, proportions[-1])
 
 
 def _pattern_counts(triples: np.ndarray, blocks: int) -> np.ndarray:

@@ -72,7 +72,7 @@ def _ica(colours: np.ndarray, rate: float) -> np.ndarray:
 
 
 def _relative(colours: np.ndarray, rate: float) -> np.ndarray:
-    """The change from the colour's moving average, as a share of it."""
+    """The change from the colour's moving average, as a proportion of it."""
     kernel = np.ones(round(_BEAT_AND_A_HALF * rate) | 1)
     sums = np.apply_along_axis(np.convolve, 2, colours, kernel, "same")
     return colours * np.convolve(np.ones(colours.shape[2]), kernel, "same") / sums - 1

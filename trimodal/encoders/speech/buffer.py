@@ -34,7 +34,7 @@ _LEAST_CLARITY = 0.2
 
 @dataclass(frozen=True)
 class Join:
-    """Where a span begins on the tape, and what `Audio` says of its start."""
+    """Where a span begins in the buffer, and what `Audio` says of its start."""
 
     offset: int
     start: float
@@ -43,7 +43,7 @@ class Join:
 
 
 class AudioBuffer:
-    """The participant's spans end to end. A long tape lies in a nameless file, so memory stays bounded."""
+    """The participant's spans end to end. A long buffer lies in a nameless file, so memory stays bounded."""
 
     def __init__(self) -> None:
         self._file = SpooledTemporaryFile(_BYTES_IN_MEMORY, dir=str(cache_folder("scratch")))  # noqa: SIM115
@@ -66,7 +66,7 @@ class AudioBuffer:
         self.clipped += chunk.clipped * len(chunk.samples)
 
     def read(self, first: int, last: int) -> np.ndarray:
-        """Samples divided by the tape's peak, so that no feature depends on the gain. Zeros lie beyond the ends."""
+        """Samples divided by the buffer's peak, so that no feature depends on the gain. Zeros lie beyond the ends."""
         samples = np.zeros(last - first, np.float32)
         begin, end = max(first, 0), min(last, self.length)
         if begin < end and self.peak:
@@ -85,7 +85,7 @@ class AudioBuffer:
             yield np.lib.stride_tricks.sliding_window_view(samples, size)[::hop]
 
     def clock(self, bounds: np.ndarray) -> np.ndarray:
-        """Rows of (first, last) samples on the tape, as (start, end) seconds of the recording."""
+        """Rows of (first, last) samples in the buffer, as (start, end) seconds of the recording."""
         offsets, starts = np.array([(join.offset, join.start) for join in self.joins]).T
         span = np.maximum(np.searchsorted(offsets, bounds - [0, 1], side="right") - 1, 0)
         return starts[span] + (bounds - offsets[span]) / RATE
@@ -123,7 +123,7 @@ class Activity:
         live = power > 10 ** (_DEAD_DB / 10)
         if live.sum() < _FEWEST_FRAMES:
             raise UnusableError(f"it holds under {_FEWEST_FRAMES * HOP / RATE:g} s of sound")
-        # A frame is shorter than a low voice's period, so each shares in its neighbours.
+        # A frame is shorter than a low voice's period, so each is averaged with its neighbours.
         levels = 10 * np.log10(np.convolve(power, [0.25, 0.5, 0.25], "same") + 10 ** (_DEAD_DB / 10))
         floor = np.percentile(levels[live], 5)
         raised = levels > floor + 10
@@ -133,11 +133,13 @@ class Activity:
         decibels = _signal_to_noise(buffer, levels, live, active)
         clarity = np.interp(decibels, [_USELESS_SNR, _CLEAN_SNR], [_LEAST_CLARITY, 1])
         clipped = min(buffer.clipped / (active.sum() * HOP), 1)
-        return cls(levels, active, float(clarity * (1 - _lost_share(levels, live, active)) ** 2 / (1 + 5 * clipped)))
+        return cls(
+            levels, active, float(clarity * (1 - _lost_proportion(levels, live, active)) ** 2 / (1 + 5 * clipped))
+        )
 
 
 def _signal_to_noise(buffer: AudioBuffer, levels: np.ndarray, live: np.ndarray, active: np.ndarray) -> float:
-    """In dB, from 100 to 4000 Hz. Noise is what lies between the harmonics of the quietest tenth of the tape."""
+    """In dB, from 100 to 4000 Hz. Noise is what lies between the harmonics of the quietest tenth of the buffer."""
     reach = _NOISE_FRAME // HOP + 1
     around = np.lib.stride_tricks.sliding_window_view
     unbroken = np.flatnonzero(around(live, reach).all(axis=1))
@@ -158,8 +160,8 @@ def _signal_to_noise(buffer: AudioBuffer, levels: np.ndarray, live: np.ndarray, 
     return 10 * np.log10(max(spectrum(spoken)[_SPEECH_BAND].sum() / noise - 1, 1e-3))
 
 
-def _lost_share(levels: np.ndarray, live: np.ndarray, active: np.ndarray) -> float:
-    """The share of speech lost to dropouts: short stretches of no signal at all, with loud sound on both sides."""
+def _lost_proportion(levels: np.ndarray, live: np.ndarray, active: np.ndarray) -> float:
+    """The proportion of speech lost to dropouts: short stretches of no signal at all, with loud sound on both sides."""
     first, last = runs(~live).T
     beside = np.pad(levels, 2, constant_values=_DEAD_DB)
     abrupt = (beside[first] > -25) & (beside[last + 3] > -25) & (last - first <= _LONGEST_DROPOUT_FRAMES)

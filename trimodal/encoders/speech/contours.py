@@ -107,7 +107,7 @@ def _pitch_candidates(power: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _follow_pitch(semitones: np.ndarray, strengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Choose each frame's candidate near to those of the voiced frames around it, which mends octave errors."""
+    """Choose each frame's candidate near to those of the voiced frames around it, which fixes octave errors."""
     from scipy.ndimage import median_filter
 
     pitch, strength = np.full((2, len(semitones)), np.nan, np.float32)

@@ -41,9 +41,8 @@ class Prosody(WindowedEncoder):
         if self.features != "full":
             windows = Windows.as_tridep(buffer, self.window, self.hop or self.window / 2)
             first = 0 if self.features == "tridep" else _TRIDEP_NAMES.index("mfcc0_mean")
-            return windows.features(
-                np.stack([*map(_describe_as_tridep, windows.samples())])[:, first:], _TRIDEP_NAMES[first:]
-            )
+            values = np.stack([_describe_as_tridep(samples) for samples in windows.samples()])
+            return windows.features(values[:, first:], _TRIDEP_NAMES[first:])
         windows = Windows.of(buffer, self.window, self.hop)
         activity = windows.activity
         contours = Contours.of(buffer, activity)
@@ -78,7 +77,7 @@ class Mfcc(AudioEncoder):
         starts = np.arange(0, buffer.length - size + 1, hop)
         blocks = (power_spectra(frames, window, fft) @ filters for frames in buffer.frames(size, hop, 0, len(starts)))
         orders = [np.concatenate([cepstra(decibels(mel, _LEAST_POWER), self.coefficients) for mel in blocks])]
-        for _ in range(2 * self.deltas):
+        for _ in range(2 if self.deltas else 0):
             padded = np.pad(orders[-1], ((1, 1), (0, 0)), "edge")
             orders.append((padded[2:] - padded[:-2]) / 2)
         endings = ("", "_delta", "_delta2")[: len(orders)]

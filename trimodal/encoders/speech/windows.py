@@ -1,4 +1,4 @@
-"""Cutting a tape into the windows that become segments."""
+"""Cutting an item's audio into the windows that become segments."""
 
 from abc import abstractmethod
 from collections.abc import Iterator

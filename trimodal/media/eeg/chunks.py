@@ -1,4 +1,4 @@
-"""What the EEG producer hands to encoders."""
+"""What the EEG decoder hands to encoders."""
 
 from dataclasses import dataclass
 

@@ -12,7 +12,7 @@ from trimodal.media.eeg.chunks import KINDS, EegChunk
 
 
 class DeadChannels(Degradation):
-    """A share `strength` of the channels, drawn for each recording and rounded up, is flat throughout."""
+    """A proportion `strength` of the channels, drawn for each recording and rounded up, is flat throughout."""
 
     modality = "eeg"
     kinds = KINDS

@@ -21,7 +21,7 @@ class _FrameDegradation(Degradation):
 
 
 class Occluded(_FrameDegradation):
-    """A plain patch hides every face from the chin up: `strength` is the share of its height."""
+    """A plain patch hides every face from the chin up: `strength` is the proportion of its height."""
 
     def apply(self, chunks: Iterator[Frame], rng: np.random.Generator) -> Iterator[Frame]:
         import cv2
@@ -93,7 +93,7 @@ class Compressed(_FrameDegradation):
 
 
 class Dropped(_FrameDegradation):
-    """Frames lost in outages of 0.4 s, from video or a table. The share lost is 0.9 x `strength` on average."""
+    """Frames lost in outages of 0.4 s, from video or a table. The proportion lost is 0.9 x `strength` on average."""
 
     kinds: ClassVar[frozenset[str]] = frozenset({"video", "openface", "clnf"})
 

@@ -17,7 +17,7 @@ class Audio:
     start: float
     """Seconds on the recording's clock."""
     clipped: float = 0.0
-    """The share of samples that were clipped, measured before resampling hides it."""
+    """The proportion of samples that were clipped, measured before resampling hides it."""
     latency: float | None = None
     """On the first chunk of a reply: seconds since the other speaker stopped; negative for an interruption."""
     pause: float | None = None
@@ -28,8 +28,8 @@ class Audio:
         return self.start + len(self.samples) / RATE
 
 
-def clipped_share(samples: np.ndarray) -> float:
-    """The share of samples in flat runs at either extreme, at whatever level that lies."""
+def clipped_proportion(samples: np.ndarray) -> float:
+    """The proportion of samples in flat runs at either extreme, at whatever level that lies."""
     high, low = samples.max(), samples.min()
     if min(high, -low) < (high - low) / 4:  # off centre: a rest level, not a rail
         rails = samples == (high if high > -low else low)

@@ -14,7 +14,7 @@ from trimodal.errors import UnusableError
 from trimodal.media.base import Decoder, Request, seconds_within
 from trimodal.media.ffmpeg import ends_early, open_container, states_duration
 from trimodal.media.sources import open_source
-from trimodal.media.speech.audio import RATE, Audio, clipped_share
+from trimodal.media.speech.audio import RATE, Audio, clipped_proportion
 from trimodal.media.speech.tables import TABLE_KINDS, probe_acoustic_table, read_acoustic_table
 from trimodal.records import Source, Spans
 
@@ -129,7 +129,7 @@ def _resampled(run: Iterator[Piece], rate: int) -> Iterator[Audio]:
         native, piece = np.ascontiguousarray(piece[2]), next(run, None)
         samples = resampler.resample_chunk(native, last=piece is None) if resampler else native
         if len(samples):
-            yield Audio(samples, start + made / RATE, clipped_share(native))
+            yield Audio(samples, start + made / RATE, clipped_proportion(native))
             made += len(samples)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from trimodal.media.base import Degradation
-from trimodal.media.speech.audio import AUDIO_KINDS, RATE, Audio, clipped_share
+from trimodal.media.speech.audio import AUDIO_KINDS, RATE, Audio, clipped_proportion
 
 _PACKET = 60 * RATE // 1000
 
@@ -37,7 +37,7 @@ class Clipped(AudioDegradation):
             peak = max(peak, float(np.abs(chunk.samples).max()))
             limit = peak * 10 ** (-30 * self.strength / 20)
             samples = np.clip(chunk.samples, -limit, limit)
-            yield replace(chunk, samples=samples, clipped=max(chunk.clipped, clipped_share(samples)))
+            yield replace(chunk, samples=samples, clipped=max(chunk.clipped, clipped_proportion(samples)))
 
 
 class Telephone(AudioDegradation):

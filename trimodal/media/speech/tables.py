@@ -34,7 +34,7 @@ class AcousticTable:
     step: float
     names: tuple[str, ...]
     coverage: float
-    """The share of the participant's time that has usable frames."""
+    """The proportion of the participant's time that has usable frames."""
 
 
 def read_acoustic_table(source: Source) -> AcousticTable:

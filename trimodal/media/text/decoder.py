@@ -74,7 +74,7 @@ class TextDecoder(Decoder):
             turns = _some(self.transcribe(source, request), "no speech was heard in it")
         else:
             turns = _written(source, base_language(request.language))
-        yield from _some(request.degraded("text", iter(turns)), "the damage left none of its words")
+        yield from _some(request.degraded("text", iter(turns)), "the degradation left none of its words")
 
     def probe(self, source: Source) -> float | None:
         if source.kind in SPOKEN:

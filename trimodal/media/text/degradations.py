@@ -69,4 +69,6 @@ class WordErrors(TextDegradation):
             stray, gap = bytes([0xB0 + row, 0xA1 + column]).decode("gb2312"), ""
         else:
             stray, gap = _EVERYDAY_WORDS[int(which * len(_EVERYDAY_WORDS))], " "
-        return stray if sort < _SUBSTITUTED else "" if sort < _SUBSTITUTED + _DELETED else word + gap + stray
+        if sort < _SUBSTITUTED:
+            return stray
+        return "" if sort < _SUBSTITUTED + _DELETED else word + gap + stray

@@ -47,7 +47,7 @@ def mostly_chinese(text: str) -> bool:
 
 
 def in_one_script(text: str, language: str | None) -> str:
-    """Chinese in simplified characters. Japanese and Korean, which share characters with it, stay as they are."""
+    """Chinese in simplified characters. Japanese and Korean, which proportion characters with it, stay as they are."""
     if text.isascii() or base_language(language) in ("ja", "ko") or _KANA_OR_HANGUL.search(text):
         return text
     return _simplifier().convert(text) if _HAN.search(text) else text
