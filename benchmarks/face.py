@@ -1,4 +1,4 @@
-"""The face tracker and encoders beside plain scripts. The `track_*` cases need the environment that `.ci/mediapipe` makes."""
+"""Face processing beside plain scripts. The `track_*` cases need the environment that `.ci/mediapipe` makes."""
 
 import os
 import subprocess
@@ -187,6 +187,16 @@ def painted_pulse() -> None:
             print(f"{bpm} bpm at {rate} frames a second, by window: {rates.round(1)}")
 
 
+def roll() -> None:
+    """Accuracy of head roll, on a clip that is turned by a known angle."""
+    images = images_of(DATA / "grid" / "bbaf2n.mpg", 25)
+    upright = track_images(images).pose[:, 5]
+    for degrees in (-30, 15, 30):
+        turn = cv2.getRotationMatrix2D((180, 144), -degrees, 1)
+        turned = track_images([cv2.warpAffine(image, turn, (360, 288)) for image in images]).pose[:, 5]
+        print(f"{degrees} degrees: mean error {np.abs(np.degrees(turned - upright) - degrees).mean():.2f}")
+
+
 def pulse_traces() -> None:
     """Accuracy of the gate on real traces of poor quality, against each trace's mean reference."""
     index = pd.read_csv(DATA / "pulse-traces" / "index.csv")
@@ -205,4 +215,4 @@ def pulse_traces() -> None:
 if __name__ == "__main__":
     speed = [track_one, track_folder, daic_tables, behaviour, lmhi, lbptop, appearance, pulse]
     with using_resources(Resources(2)):  # what a lone job gets on two cores, and what the peers' libraries take
-        main(*speed, long_video, painted_pulse, pulse_traces)
+        main(*speed, long_video, roll, painted_pulse, pulse_traces)

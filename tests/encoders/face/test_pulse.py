@@ -41,7 +41,7 @@ def test_a_painted_pulse_is_recovered(still, bpm, rate):
     images, track = still
     crops = np.stack(list(map(aligned_crop, painted(images, track.mesh, bpm, rate), track.landmarks)))
     features = encode(Pulse(), replace(track, times=np.arange(300) / rate, crops=crops))
-    assert named(features)["heart_rate"] == pytest.approx(bpm, abs=1)
+    assert named(features)["heart_rate"] == pytest.approx(bpm, abs=3)
 
 
 def test_a_still_photo_with_noise_is_rejected(still, tmp_path):

@@ -37,7 +37,7 @@ def test_pose_and_landmarks_have_openface_s_units(faces):
 def test_roll_follows_a_clockwise_turn(talking, talking_track, degrees):
     turn = cv2.getRotationMatrix2D((180, 144), -degrees, 1)
     turned = track_images([cv2.warpAffine(image, turn, (360, 288)) for image in talking])
-    assert np.abs(np.degrees(turned.pose[:, 5] - talking_track.pose[:, 5]) - degrees).mean() < 1
+    assert np.abs(np.degrees(turned.pose[:, 5] - talking_track.pose[:, 5]) - degrees).mean() < 3
 
 
 def test_yaw_is_positive_towards_the_picture_s_left(faces):

@@ -133,9 +133,8 @@ class Activity:
         decibels = _signal_to_noise(buffer, levels, live, active)
         clarity = np.interp(decibels, [_USELESS_SNR, _CLEAN_SNR], [_LEAST_CLARITY, 1])
         clipped = min(buffer.clipped / (active.sum() * HOP), 1)
-        return cls(
-            levels, active, float(clarity * (1 - _lost_proportion(levels, live, active)) ** 2 / (1 + 5 * clipped))
-        )
+        lost = _lost_proportion(levels, live, active)
+        return cls(levels, active, float(clarity * (1 - lost) ** 2 / (1 + 5 * clipped)))
 
 
 def _signal_to_noise(buffer: AudioBuffer, levels: np.ndarray, live: np.ndarray, active: np.ndarray) -> float:
