@@ -27,7 +27,7 @@ from trimodal.records import Features
 
 
 class Brightness(Encoder):
-    """The proportion of each second's energy that lies above a frequency. Fields are the settings of its recipe table."""
+    """The proportion of each second's energy above a frequency. Fields are the settings of its recipe table."""
 
     modality = "speech"
     kinds = frozenset({"audio", "video"})
