@@ -18,6 +18,7 @@ import xxhash
 
 from trimodal.errors import UnusableError
 
+_Stream = IO[bytes] | zipfile.ZipExtFile
 _QUICK_TAR_BYTES = 16 * 2**20
 _HASHED_END_BYTES = 2**17
 _DAMAGE: tuple[type[Exception], ...] = (
@@ -90,10 +91,10 @@ class _Member(io.RawIOBase):
     The streams of zipfile and tarfile inflate a whole member to seek its end, which makes `check` many times slower.
     """
 
-    def __init__(self, size: int, reopen: Callable[[], IO[bytes]]) -> None:
+    def __init__(self, size: int, reopen: Callable[[], _Stream]) -> None:
         self.error: UnusableError | OSError | None = None
         self._size, self._reopen = size, reopen
-        self._stream: IO[bytes] | None = None
+        self._stream: _Stream | None = None
         self._position = self._inflated = 0
         self._head = self._chunk = b""
 
@@ -168,7 +169,7 @@ def _absent(whole: bool) -> UnusableError:
     return UnusableError("it is not in its archive" if whole else "its archive is damaged or cut short before it")
 
 
-def _tar_files(inflated: IO[bytes], archive: Path) -> Iterator[tuple[tarfile.TarInfo, IO[bytes]]]:
+def _tar_files(inflated: gzip.GzipFile, archive: Path) -> Iterator[tuple[tarfile.TarInfo, IO[bytes]]]:
     packed = archive.stat().st_size
     with tarfile.open(fileobj=inflated, mode="r:") as tar:
         for info in tar:
@@ -177,7 +178,7 @@ def _tar_files(inflated: IO[bytes], archive: Path) -> Iterator[tuple[tarfile.Tar
                 yield info, content
 
 
-def _tar_member(inflated: IO[bytes], archive: Path, name: str) -> _Member:
+def _tar_member(inflated: gzip.GzipFile, archive: Path, name: str) -> _Member:
     """A name without a folder stands for the file of that name in any folder, whatever its case."""
 
     def rewound(content: IO[bytes]) -> IO[bytes]:
@@ -274,7 +275,7 @@ def _skip_deflated(file: IO[bytes]) -> int:
     return size
 
 
-def _open_zipped(file: IO[bytes], member: zipfile.ZipInfo) -> IO[bytes]:
+def _open_zipped(file: IO[bytes], member: zipfile.ZipInfo) -> zipfile.ZipExtFile:
     """`ZipFile.open` cannot serve: it needs the directory, which a cut archive lacks and a large one parses slowly."""
     if member.flag_bits & _ENCRYPTED:
         raise UnusableError("its archive is locked with a password; unpack it first")

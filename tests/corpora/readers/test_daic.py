@@ -74,13 +74,13 @@ def test_settings_bring_in_the_interviewer_and_the_hog_file(woz):
 
 def test_the_face_is_read_from_each_table_once(tmp_path, monkeypatch):
     corpus = trimodal.load(replicas.daic_woz(tmp_path, people=4, seconds=10, packed=True).root)
-    passes, chunks = Counter(), archives.zip_chunks
+    passes, chunks = Counter(), archives._open_zipped
 
     def counted(file, member):
         passes[member.filename] += 1
         return chunks(file, member)
 
-    monkeypatch.setattr(archives, "zip_chunks", counted)
+    monkeypatch.setattr(archives, "_open_zipped", counted)
     list(DECODERS.build("face", {}).stream(by_person(corpus)["487"].sources["face"], Request()))
     assert passes == {f"487_CLNF_{table}.txt": 1 for table in ("AUs", "gaze", "pose")}
 
@@ -106,8 +106,8 @@ def test_an_interruption_is_cut_and_a_sidecar_is_no_transcript(tmp_path):
 def test_own_split_files_win_and_the_difference_is_reported(tmp_path):
     released = read_split("daic-woz").partitions
     moved, *train = released["train"]
-    for side, people in (("train", train), ("dev", [moved, *released["dev"]])):
-        write(tmp_path, {f"{side}_split_Depression_AVEC2017.csv": "\n".join(["Participant_ID", *people])})
+    for partition, people in (("train", train), ("dev", [moved, *released["dev"]])):
+        write(tmp_path, {f"{partition}_split_Depression_AVEC2017.csv": "\n".join(["Participant_ID", *people])})
     write(tmp_path, {"303_CLNF_pose.txt": ""})
     corpus = trimodal.load(tmp_path)
     assert moved in corpus.split.partitions["dev"]
