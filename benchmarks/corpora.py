@@ -9,13 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from loky import cpu_count
 
 import trimodal
 from benchmarks.harness import main, scratch, show, timed
 from tests.support.replicas.common import lines, numbers, tarred, write, zipped
 from tests.support.replicas.daic import interview
-from trimodal.hardware import Resources, using_resources
 from trimodal.media.sources import open_source
 from trimodal.records import Source
 from trimodal.splits.read import read_split
@@ -142,5 +140,4 @@ def _command(*arguments: object) -> str:
 
 
 if __name__ == "__main__":
-    with using_resources(Resources(threads=cpu_count())):  # what a run grants a job that has the machine to itself
-        main(interview_small, interview_large, wide_table, tar_member, manifest, check)
+    main(interview_small, interview_large, wide_table, tar_member, manifest, check)

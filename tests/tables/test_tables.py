@@ -119,6 +119,29 @@ def test_a_long_table_loses_no_row_between_blocks():
     np.testing.assert_array_equal(table, values)
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("top", [[], ["\ufeff"], ["", ""], ["Export", "", ""]])
+@pytest.mark.parametrize("header", [True, False])
+def test_no_row_is_skipped_with_what_lies_above_a_table(top, end, header):
+    rows = ["a,b,c", "1,2,3", "4,5,6", "7,8,9"] if header else ["1,2,3", "4,5,6", "7,8,9"]
+    table = read_numeric_table(stream(end.join([*top, *rows, ""])), "", header=header)
+    assert table.iloc[:, 0].tolist() == [1, 4, 7]
+
+
+def test_a_long_table_with_a_repeated_header_is_read_whole():
+    rows = [f"{row},{row / 7:.30f}\n" for row in range(100_000)]
+    table = read_numeric_table(stream("".join(["a,b\n", *rows[:9], "a,b\n", *rows[9:]])), "", lambda name: name == "a")
+    assert table["a"].tolist() == list(range(100_000))
+
+
+def test_too_many_values_are_refused_before_they_are_read(monkeypatch):
+    monkeypatch.setattr("trimodal.tables.numbers._MOST_VALUES", 150_000)
+    content = "a,b\n" + "1,2\n" * 100_000
+    assert len(read_numeric_table(stream(content), "", lambda name: name == "a")) == 100_000
+    with pytest.raises(UnusableError, match="more than 150,000 values"):
+        read_numeric_table(stream(content), "")
+
+
 def test_a_table_that_is_cut_short_says_where():
     with pytest.raises(UnusableError, match="row 4: it has 2 of 3 cells"):
         read_numeric_table(stream("a,b,c\n1,2,3\n4,5,6\n7,8"), "")

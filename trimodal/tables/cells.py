@@ -87,6 +87,7 @@ def top_rows(text: str, delimiter: str) -> list[Row]:
 
 
 def text_rows(text: str, delimiter: str, place: str) -> list[Row]:
+    """By the csv module: pandas and pyarrow give neither rows of unequal width nor the row numbers for messages."""
     rows: list[Row] = []
     try:
         rows.extend(_filled(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)))

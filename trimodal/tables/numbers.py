@@ -3,23 +3,16 @@
 import io
 import re
 import unicodedata
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from functools import partial
-from typing import IO, TYPE_CHECKING, TypeVar
+from collections.abc import Callable
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
-from trimodal.hardware import granted_resources
-from trimodal.tables.cells import WORKBOOK, File, Row, TableError, decode, opened, read_bytes, top_rows
+from trimodal.tables.cells import MOST_BYTES, WORKBOOK, File, Row, TableError, decode, opened, read_bytes, top_rows
 from trimodal.tables.text import find_delimiter, find_header, fitted, table_rows, uses_decimal_commas
 
 if TYPE_CHECKING:
     import pandas as pd
-
-T = TypeVar("T")
 
 _BLANK = {"", "na", "n/a", "#n/a", "n.a.", "<na>", "nan", "null", "-", "--", "–", "—", ".", "?"}
 # How C libraries print what is not a number.
@@ -31,7 +24,6 @@ _NOT_A_NUMBER = _BLANK | {"none"} | {word.casefold() for word in _UNMEASURED}
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)")
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+((?![{mark}])[.,]\d+)?") for mark in ",. "}
 _TOP_BYTES = 2**16
-_BLOCK_BYTES = 2 * 2**20
 _MOST_VALUES = 500_000_000
 
 
@@ -61,8 +53,8 @@ def to_numbers(column: "pd.Series", place: str) -> "pd.Series":
                 raise refuse(cell, "is not a number. Correct it, or leave the cell empty if it is unknown.")
         cell = next(cell for cell in texts if "," in texts[cell])
         raise refuse(cell, "has a comma, where other rows have a decimal point. Use one decimal mark throughout.")
-    for cell in texts if len(possible) > 1 else ():
-        if possible[0][cell] != possible[1][cell] and not (decimal_comma and "," in cell):
+    for cell in texts:
+        if possible[0][cell] != possible[-1][cell] and not (decimal_comma and "," in cell):
             raise refuse(cell, "may have a decimal mark or a thousands mark. Use decimal points, and no other mark.")
     return pd.Series([possible[0].get(cell, np.nan) for cell in cells], column.index, float, column.name)
 
@@ -86,13 +78,12 @@ def read_numeric_table(
     """A table of measurements as float64, indexed from 0. Names keep their case, with `_` for inner spaces.
 
     `columns` picks by name what is read. Without a header the names are "0", "1" and so on. `-1.#IND` and its kin
-    are NaN. A stream must be seekable.
+    are NaN. A stream must be seekable, and at its start.
     """
     with opened(file, place) as stream:
-        start = stream.tell()
         frame = _read_regular(stream, place, columns, header)
         if frame is None:
-            stream.seek(start)
+            stream.seek(0)
             frame = _read_cell_by_cell(read_bytes(stream, place), place, columns, header)
     return frame
 
@@ -112,74 +103,44 @@ def _chosen(first: Row, place: str, columns: Callable[[str], bool] | None, heade
 def _read_regular(
     stream: IO[bytes], place: str, columns: Callable[[str], bool] | None, header: bool
 ) -> "pd.DataFrame | None":
-    """Read block by block with pyarrow. None if a row is irregular."""
+    """The table as pyarrow reads it. None for a workbook, or if a row is irregular."""
     import pandas as pd
+    import pyarrow as pa
+    from pyarrow import csv
 
-    top = stream.read(_TOP_BYTES) + stream.readline(_BLOCK_BYTES)
-    if top.startswith(WORKBOOK) or b"\n" not in top:
+    top = stream.read(_TOP_BYTES) + stream.readline(MOST_BYTES)
+    if top.startswith(WORKBOOK):
         return None
     text = decode(top, place)
     delimiter = find_delimiter(text)
     if not (rows := top_rows(text, delimiter)):
         return None
-    first = rows[find_header(rows)[0]]
+    number, cells = first = rows[find_header(rows)[0]]
     if not (chosen := _chosen(first, place, columns, header)):
         return pd.DataFrame()
-    comma = delimiter != "," and any("," in cell for _, cells in rows[-2:] for cell in cells)
-    parse = partial(_parse_block, len(first[1]), list(chosen.values()), delimiter, "," if comma else ".")
-    opening = "".join(io.StringIO(text).readlines()[first[0] - (not header) :]).encode()
-    parts, count = [np.empty((len(chosen), 0))], 0
-    for part in _overlapped(parse, _blocks(stream, opening)):
-        if part is None:
-            return None
-        if (count := count + part.size) > _MOST_VALUES:
-            raise TableError.at(place, f"it holds more than {_MOST_VALUES:,} values. Cut it into shorter recordings.")
-        parts.append(part)
-    return _frame(np.hstack(parts), list(chosen))
-
-
-def _parse_block(width: int, wanted: list[int], delimiter: str, decimal_mark: str, block: bytes) -> np.ndarray | None:
-    """Columns x rows, or None if a row is irregular."""
-    import pyarrow as pa
-    from pyarrow import csv
-
-    reading = csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=list(map(str, range(width))))
-    types = dict.fromkeys(map(str, wanted), pa.float64())
-    for blanks in ([], _PRINTED_BLANKS):  # looking out for blanks slows every cell, and few blocks have any
-        converting = csv.ConvertOptions(
-            column_types=types, include_columns=list(types), null_values=blanks, decimal_point=decimal_mark
-        )
-        with suppress(pa.ArrowInvalid):
-            table = csv.read_csv(pa.BufferReader(block), reading, csv.ParseOptions(delimiter=delimiter), converting)
-            batches = [
-                batch.to_tensor(null_to_nan=True, row_major=False) for batch in table.combine_chunks().to_batches()
-            ]
-            return batches[0].to_numpy().T if len(table) else np.empty((len(wanted), 0))
-    return None
-
-
-def _overlapped(parse: Callable[[bytes], T], blocks: Iterator[bytes]) -> Iterator[T]:
-    """Parse on this job's threads while the next block is read, which in an archive takes a third of the time."""
-    threads = granted_resources().threads
-    with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[T]] = deque()
-        for block in blocks:
-            pending.append(pool.submit(parse, block))
-            if len(pending) > threads:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
-
-
-def _blocks(stream: IO[bytes], opening: bytes) -> Iterator[bytes]:
-    """Whole lines, a few megabytes at a time."""
-    while block := b"".join([opening, stream.read(_BLOCK_BYTES), stream.readline(_BLOCK_BYTES)]):
-        yield block
-        opening = b""
+    expected_rows = text.count("\n") * stream.seek(0, io.SEEK_END) / len(top)
+    if expected_rows * len(chosen) > _MOST_VALUES:
+        raise TableError.at(place, f"it holds more than {_MOST_VALUES:,} values. Cut it into shorter recordings.")
+    mark = "," if delimiter != "," and any("," in cell for _, row in rows[-2:] for cell in row) else "."
+    types = {str(at): pa.float64() for at in chosen.values()}
+    reading = csv.ReadOptions(
+        use_threads=False, skip_rows=number if header else number - 1, column_names=list(map(str, range(len(cells))))
+    )
+    converting = csv.ConvertOptions(
+        column_types=types, include_columns=list(types), null_values=_PRINTED_BLANKS, decimal_point=mark
+    )
+    stream.seek(0)
+    try:
+        table = csv.read_csv(stream, reading, csv.ParseOptions(delimiter=delimiter), converting)
+    except pa.ArrowInvalid:
+        return None
+    return table.rename_columns(list(chosen)).to_pandas(use_threads=False)
 
 
 def _read_cell_by_cell(
     content: bytes, place: str, columns: Callable[[str], bool] | None, header: bool
 ) -> "pd.DataFrame":
+    """pyarrow refuses workbooks, totals, repeated headers and thousands marks, and names no row for a bad cell."""
     import pandas as pd
 
     rows, delimiter = table_rows(content, place)
@@ -194,10 +155,4 @@ def _read_cell_by_cell(
         column = pd.Series([cells[at] for _, cells in body], index, object, name if header else f"column {at + 1}")
         column.attrs["decimal_comma"] = decimal_comma
         values[position] = to_numbers(column, place)
-    return _frame(values, list(chosen))
-
-
-def _frame(by_column: np.ndarray, names: Sequence[str]) -> "pd.DataFrame":
-    import pandas as pd
-
-    return pd.DataFrame(by_column.T, columns=list(names), copy=False)
+    return pd.DataFrame(values.T, columns=list(chosen))

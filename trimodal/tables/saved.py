@@ -24,6 +24,7 @@ def write_table(frame: "pd.DataFrame", path: Path) -> None:
     import pyarrow as pa
     from pyarrow import csv
 
+    # pyarrow, because `to_csv` makes a run of 2,000 people on ready features a third slower.
     columns, quoted = [], len(frame.columns) == 1  # an empty cell alone would be an empty line
     for _, column in frame.items():
         # pyarrow writes 1.0 as 1, and a column of those would come back as integers.
