@@ -138,7 +138,9 @@ def test_every_platform_makes_the_same_split(make, options, checksum):
 
 def test_a_dev_share_gives_stratified_partitions():
     split = make_hold_out(ids_of(50), target_of(np.arange(50) < 20), test=0.2, dev=0.3)
-    counts = {name: (len(side), sum(int(one) < 20 for one in side)) for name, side in split.partitions.items()}
+    counts = {
+        name: (len(partition), sum(int(one) < 20 for one in partition)) for name, partition in split.partitions.items()
+    }
     assert counts == {"train": (25, 10), "dev": (15, 6), "test": (10, 4)}
 
 

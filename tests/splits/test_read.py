@@ -54,7 +54,7 @@ def test_only_a_split_is_overwritten(tmp_path, name):
 )
 def test_shipped_splits_are_the_released_ones(shared, name, released):
     split = read_split(name)
-    ours = {(person, side) for side, people in split.partitions.items() for person in people}
+    ours = {(person, partition) for partition, people in split.partitions.items() for person in people}
     for fold in split.folds:
         roles = {"train": fold.train, "val": fold.validation, "test": fold.test}
         ours |= {(str(fold.number), role, person) for role, people in roles.items() for person in people}

@@ -70,8 +70,8 @@ def test_scikit_learn_takes_a_split_as_its_cross_validator():
 
 
 def test_rows_of_partitions_keep_test_for_the_final_run():
-    assert [[side.tolist() for side in pair] for pair in PARTS.split(groups=[*"dcbaz"])] == [[[1, 3], [2]]]
-    assert [side.tolist() for side in PARTS.rows("dcbaz", final=True)[0]] == [[1, 2, 3], [0]]
+    assert [[partition.tolist() for partition in pair] for pair in PARTS.split(groups=[*"dcbaz"])] == [[[1, 3], [2]]]
+    assert [partition.tolist() for partition in PARTS.rows("dcbaz", final=True)[0]] == [[1, 2, 3], [0]]
     with pytest.raises(UserError, match="groups="):
         PARTS.split(np.zeros((4, 1)))
     with pytest.raises(UserError, match="3 rows"):

@@ -9,7 +9,7 @@ import numpy as np
 
 from trimodal.corpora.synthetic_signals import eeg_edf, openface_csv, speech_wav, transcript
 from trimodal.errors import UserError
-from trimodal.files import write_atomically
+from trimodal.files import refuse_to_overwrite, write_atomically
 
 MARKER = "SYNTHETIC"
 _NOTICE = """These data are synthetic. trimodal generated every recording, label, score, age and sex in this folder.
@@ -35,11 +35,8 @@ def write_cohort(folder: str | Path, people: int = 120, seed: int = 0) -> Path:
     earlier = _earlier_files(folder)
     files = dict(_files(people, np.random.default_rng([seed, people])))
     for name in files:
-        if (folder / name).exists() and name not in earlier:
-            raise UserError(
-                f"{folder / name}: changed or added since the synthetic cohort was written, and it would be "
-                "overwritten. Move it away, or choose another folder."
-            )
+        if name not in earlier:
+            refuse_to_overwrite(folder / name, "as the synthetic cohort was written")
     for name in earlier:
         (folder / name).unlink()
     listing = "".join(f"{hashlib.sha256(content).hexdigest()}  {name}\n" for name, content in files.items())
@@ -53,8 +50,8 @@ def _earlier_files(folder: Path) -> set[str]:
     """The files of an earlier cohort that are still as they were written."""
     marker = folder / MARKER
     listed = _OWN_FILE.findall(marker.read_text(encoding="utf-8", errors="replace")) if marker.is_file() else []
-    if not listed and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise UserError(f"{folder}: holds something other than a synthetic cohort. Choose a new or empty folder.")
+    if not listed:
+        refuse_to_overwrite(folder, "a synthetic cohort or an empty folder")
     return {
         name
         for checksum, name in listed

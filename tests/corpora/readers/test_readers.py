@@ -67,7 +67,11 @@ def test_d_vlog_masks_rows_without_a_face(tmp_path):
     replica = replicas.d_vlog(tmp_path)
     corpus = trimodal.load(tmp_path)
     assert labels(corpus) == replica.labels
-    assert {side: len(people) for side, people in corpus.split.partitions.items()} == {"train": 16, "dev": 8, "test": 8}
+    assert {partition: len(people) for partition, people in corpus.split.partitions.items()} == {
+        "train": 16,
+        "dev": 8,
+        "test": 8,
+    }
     assert inspect_corpus(corpus).modalities == {"face": 31, "speech": 32}
     face = read_ready(corpus.items[0].sources["face"])
     assert face.times[:, 0].tolist() == [*range(5), *range(9, 30)]
@@ -90,7 +94,7 @@ def test_avec_keeps_a_recurring_person_where_they_are_scored(tmp_path):
             {(item.session, item.columns["partition"]) for item in corpus.items if item.participant == person}
         )
 
-    trial, final, whole = (trimodal.load(tmp_path, scored=side) for side in ("dev", "test", "none"))
+    trial, final, whole = (trimodal.load(tmp_path, scored=partition) for partition in ("dev", "test", "none"))
     assert len(trial.participants) == 8
     assert sessions(trial, "203") == [("2", "dev")]
     assert sessions(final, "203") == [("1", "train"), ("2", "dev")]
@@ -138,8 +142,8 @@ def test_a_dataset_gives_its_classes_by_name_and_its_embedded_audio(tmp_path, pa
 
 
 def test_a_media_folders_splits_are_used_unless_they_share_a_person(tmp_path):
-    for side, person in (("train", "01"), ("validation", "02")):
-        write(tmp_path / side, {"a.wav": "", "metadata.csv": f"file_name,participant\na.wav,{person}\n"})
+    for partition, person in (("train", "01"), ("validation", "02")):
+        write(tmp_path / partition, {"a.wav": "", "metadata.csv": f"file_name,participant\na.wav,{person}\n"})
     corpus = trimodal.load(tmp_path)
     assert corpus.split.partitions == {"train": ("01",), "dev": ("02",)}
     assert corpus.items[0].sources["speech"].path == tmp_path / "train/a.wav"

@@ -15,7 +15,7 @@ class Replica:
 
 
 def signs(random, labels, signal, shuffled):
-    """How depressed each person's recordings seem. Shuffling leaves each class with an equal share of either sort."""
+    """How depressed each person's recordings seem. Shuffling gives each class as many of either sort."""
     seeming = dict(labels)
     if shuffled:
         for label in (0, 1):

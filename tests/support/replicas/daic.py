@@ -36,9 +36,9 @@ def daic_woz(folder, people=30, signal=1.0, shuffled=False, seed=0, *, seconds=2
     transcript is early, 367 has `-1.#IND`, 451 has no Ellie, and 402's video stops early.
     """
     random = np.random.default_rng(seed)
-    sides, scores = _cohort(random, "daic-woz", people, FAULTY)
+    partitions, scores = _cohort(random, "daic-woz", people, FAULTY)
     labels = {person: int(score >= 10) for person, score in scores.items()}
-    for person, sign in _signs(random, sides, labels, signal, shuffled).items():
+    for person, sign in _signs(random, partitions, labels, signal, shuffled).items():
         files = interview(random, person, sign, seconds)
         if person == "487":
             files = {"._487_TRANSCRIPT.csv": SIDECAR, **files}
@@ -58,16 +58,17 @@ def daic_woz(folder, people=30, signal=1.0, shuffled=False, seed=0, *, seconds=2
 
     header = ["Participant_ID", "PHQ8_Binary", "PHQ8_Score", "Gender", *(f"PHQ8_{item}" for item in _ITEMS)]
     tables = {
-        f"{side}_split_Depression_AVEC2017.csv": [header, *map(row, sides[side]), []] for side in ("train", "dev")
+        f"{partition}_split_Depression_AVEC2017.csv": [header, *map(row, partitions[partition]), []]
+        for partition in ("train", "dev")
     }
     tables["test_split_Depression_AVEC2017.csv"] = [
         ["participant_ID", "Gender"],
-        *([p, int(p) % 2] for p in sides["test"]),
+        *([p, int(p) % 2] for p in partitions["test"]),
     ]
     if test_labels:
         tables["full_test_split.csv"] = [
             ["Participant_ID", "PHQ_Binary", "PHQ_Score", "Gender"],
-            *(row(p)[:4] for p in sides["test"]),
+            *(row(p)[:4] for p in partitions["test"]),
         ]
     write(folder, {name: lines(rows) for name, rows in tables.items()})
     write(folder, {"util.zip": zipped({"Read_HOG_files.m": ""}), "SYNTHETIC": ""})
@@ -105,9 +106,9 @@ def interview(random, person, sign, seconds):
 def e_daic(folder, people=30, signal=1.0, shuffled=False, seed=0, *, seconds=20, packed=False, test_labels=True):
     """383 has no OpenFace table, and the released label of the first positive person in each partition is 0."""
     random = np.random.default_rng(seed)
-    sides, scores = _cohort(random, "e-daic", people, ("383",))
+    partitions, scores = _cohort(random, "e-daic", people, ("383",))
     labels = {person: int(score >= 10) for person, score in scores.items()}
-    for person, sign in _signs(random, sides, labels, signal, shuffled).items():
+    for person, sign in _signs(random, partitions, labels, signal, shuffled).items():
         sound, turns = _conversation(random, sign, seconds, 0)
         rows = [[start + _QUESTION, start + _TURN - 0.2, f'" {said}"', 0.93] for start, said in turns]
         rows += [[seconds - 0.1, seconds, "", 0.5], [1.0, 0.5, "okay", 0.8], [seconds + 5, seconds + 6, "bye", 0.9]]
@@ -125,12 +126,12 @@ def e_daic(folder, people=30, signal=1.0, shuffled=False, seed=0, *, seconds=20,
             files[f"features/{person}_OpenFace2.1.0_Pose_gaze_AUs.csv"] = lines([row[0], *row[2:]] for row in face)
         files = {f"{person}_P/{name}": content for name, content in files.items()}
         write(folder / "data", {f"{person}_P.tar.gz": tarred(files)} if packed else files)
-    for side, listed in sides.items():
+    for partition, listed in partitions.items():
         wrong = next((person for person in listed if labels[person]), None)
         rows = [[p, ("female ", "male")[int(p) % 2], 0 if p == wrong else labels[p], scores[p], 0, 25] for p in listed]
-        rows = rows if test_labels or side != "test" else [[*row[:2], "", "", "", ""] for row in rows]
+        rows = rows if test_labels or partition != "test" else [[*row[:2], "", "", "", ""] for row in rows]
         header = ["Participant_ID", "Gender", "PHQ_Binary", "PHQ_Score", "PCL-C (PTSD)", "PTSD Severity"]
-        write(folder, {f"labels/{side}_split.csv": lines([header, *rows], end="\r\n")})
+        write(folder, {f"labels/{partition}_split.csv": lines([header, *rows], end="\r\n")})
     write(folder, {"SYNTHETIC": ""})
     return Replica(folder, labels)
 
@@ -139,19 +140,23 @@ def _cohort(random, name, people, first):
     """Half the people in train and a quarter each in dev and test, with the classes in turn. 409 is positive."""
     released = read_split(name).partitions
     counts = {"train": people - 2 * (people // 4), "dev": people // 4, "test": people // 4}
-    sides, scores = {}, {}
-    for side, count in counts.items():
-        ordered = [person for person in first if person in released[side]]
-        ordered += [person for person in released[side] if person not in first and person not in EARLY]
-        sides[side] = ordered[:count]
+    partitions, scores = {}, {}
+    for partition, count in counts.items():
+        ordered = [person for person in first if person in released[partition]]
+        ordered += [person for person in released[partition] if person not in first and person not in EARLY]
+        partitions[partition] = ordered[:count]
         scores |= {
-            p: int(random.integers(10, 22) if at % 2 else random.integers(0, 10)) for at, p in enumerate(sides[side])
+            p: int(random.integers(10, 22) if at % 2 else random.integers(0, 10))
+            for at, p in enumerate(partitions[partition])
         }
-    return sides, scores
+    return partitions, scores
 
 
-def _signs(random, sides, labels, signal, shuffled):
-    parts = [signs(random, {person: labels[person] for person in side}, signal, shuffled) for side in sides.values()]
+def _signs(random, partitions, labels, signal, shuffled):
+    parts = [
+        signs(random, {person: labels[person] for person in partition}, signal, shuffled)
+        for partition in partitions.values()
+    ]
     return dict(chain(*(part.items() for part in parts)))
 
 

@@ -54,12 +54,17 @@ def avec(folder, people=16, signal=1.0, shuffled=False, seed=0, *, picture=None)
     """
     random, labels, seeming = _cohort([str(203 + at) for at in range(people)], signal, shuffled, seed)
     sessions = [(person, 1, _side(at, ("Training", "Development", "Testing"))) for at, person in enumerate(labels)]
-    for person, session, side in [*sessions, ("203", 2, "Development"), ("204", 2, "Testing"), ("205", 2, "Training")]:
+    for person, session, partition in [
+        *sessions,
+        ("203", 2, "Development"),
+        ("204", 2, "Testing"),
+        ("205", 2, "Training"),
+    ]:
         score = random.integers(20, 40) if labels[person] else random.integers(0, 12)
-        write(folder / side, {f"DepressionLabels/{person}_{session}_Depression.csv": f"{score}\n"})
+        write(folder / partition, {f"DepressionLabels/{person}_{session}_Depression.csv": f"{score}\n"})
         for task in ("Freeform", "Northwind"):
             video = _video(speech_wav(random, seeming[person], 2, random.uniform(110, 200)), picture)
-            write(folder / side / task, {f"{person}_{session}_{task}_video.mp4": video})
+            write(folder / partition / task, {f"{person}_{session}_{task}_video.mp4": video})
     write(folder, {"SYNTHETIC": ""})
     return Replica(folder, labels)
 
