@@ -48,6 +48,6 @@ def test_foreign_and_changed_files_are_kept(tmp_path, ours_before):
         write_cohort(tmp_path, people=12)
     (tmp_path / "manifest.csv").write_text("participant\nreal\n")
     before = contents(tmp_path)
-    with pytest.raises(UserError, match="folder"):
+    with pytest.raises(UserError, match="so it would be lost"):
         write_cohort(tmp_path, people=12, seed=1)
     assert contents(tmp_path) == before

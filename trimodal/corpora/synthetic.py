@@ -36,7 +36,7 @@ def write_cohort(folder: str | Path, people: int = 120, seed: int = 0) -> Path:
     files = dict(_files(people, np.random.default_rng([seed, people])))
     for name in files:
         if name not in earlier:
-            refuse_to_overwrite(folder / name, "as the synthetic cohort was written")
+            refuse_to_overwrite(folder / name, "an unchanged file of the synthetic cohort")
     for name in earlier:
         (folder / name).unlink()
     listing = "".join(f"{hashlib.sha256(content).hexdigest()}  {name}\n" for name, content in files.items())

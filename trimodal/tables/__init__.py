@@ -5,10 +5,9 @@ Bad content raises `TableError`. It is a `UserError`, and in a decoder it is an 
 reads plain text does not need it.
 """
 
-from trimodal.tables.cells import TableError, read_text
+from trimodal.tables.cells import TableError, normalise_name, read_table, read_text
 from trimodal.tables.numbers import is_blank, read_numeric_table, to_numbers
 from trimodal.tables.saved import read_saved_table, write_table
-from trimodal.tables.text import normalise_name, read_table
 
 __all__ = [
     "TableError",

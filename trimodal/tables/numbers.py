@@ -8,8 +8,22 @@ from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
-from trimodal.tables.cells import MOST_BYTES, WORKBOOK, File, Row, TableError, decode, opened, read_bytes, top_rows
-from trimodal.tables.text import find_delimiter, find_header, fitted, table_rows, uses_decimal_commas
+from trimodal.tables.cells import (
+    MOST_BYTES,
+    WORKBOOK,
+    File,
+    Row,
+    TableError,
+    decode,
+    find_delimiter,
+    find_header,
+    fitted,
+    opened,
+    read_bytes,
+    table_rows,
+    top_rows,
+    uses_decimal_commas,
+)
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,13 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from trimodal.files import replacing
-from trimodal.tables.cells import TableError, opened
+from trimodal.tables.cells import TableError, guarded, opened, unguarded
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_FORMULA = re.compile(r"'*\s*[=+\-@]")
-_PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
 
 
@@ -32,10 +30,10 @@ def write_table(frame: "pd.DataFrame", path: Path) -> None:
             columns.append(pa.array(column))
             continue
         codes, values = pd.factorize(column)
-        texts = [_guarded(str(value)) for value in values]
+        texts = [guarded(str(value)) for value in values]
         quoted |= any(map(_NEEDS_QUOTES.search, texts))
         columns.append(pa.array(texts, pa.large_string()).take(pa.array(codes, mask=codes < 0)))
-    header = pd.DataFrame(columns=[_guarded(str(name)) for name in frame.columns]).to_csv(
+    header = pd.DataFrame(columns=[guarded(str(name)) for name in frame.columns]).to_csv(
         index=False, lineterminator="\n"
     )
     options = csv.WriteOptions(include_header=False, batch_size=2**14, quoting_style="needed" if quoted else "none")
@@ -49,7 +47,7 @@ def read_saved_table(path: Path, text: Iterable[str]) -> "pd.DataFrame":
     import pyarrow as pa
     from pyarrow import csv
 
-    types = {_guarded(name): pa.string() for name in text}
+    types = {guarded(name): pa.string() for name in text}
     converting = csv.ConvertOptions(column_types=types, null_values=[""])
     with opened(path, str(path)) as file:
         content = pa.BufferReader(file.read())
@@ -67,11 +65,3 @@ def read_saved_table(path: Path, text: Iterable[str]) -> "pd.DataFrame":
         elif pa.types.is_string(field.type) and column.str.startswith("'").any():
             frame[field.name] = column.map(unguarded)
     return frame.rename(columns=unguarded)
-
-
-def _guarded(cell: str) -> str:
-    return f"'{cell}" if _FORMULA.match(cell) and not _PLAIN_NUMBER.fullmatch(cell) else cell
-
-
-def unguarded(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell

@@ -140,7 +140,7 @@ def test_large_e_daic_archives_are_opened_only_to_decode(tmp_path, monkeypatch):
     replicas.e_daic(tmp_path, people=8, seconds=5, packed=True)
     monkeypatch.setattr(archives, "_QUICK_TAR_BYTES", 0)
     with monkeypatch.context() as patch:
-        patch.setattr(archives, "igzip", None)
+        patch.setattr(archives, "gzip", None)
         corpus = trimodal.load(tmp_path)
         assert "were not opened" in inspect_corpus(corpus).notes[-1]
     with sources.open_source(by_person(corpus)["383"].sources["speech"]) as stream:
