@@ -25,7 +25,7 @@ def assert_same(ours, theirs, our_leaves, their_leaves, tolerance=2e-4):
 @pytest.mark.parametrize(("size", "precision"), [(5, "float32"), (96, "float32"), (600, "mixed")])
 def test_recurrent_layers_equal_torchs(cell, size, precision):
     torch.manual_seed(0)
-    plain, x = getattr(nn, cell.upper())(70, size), torch.randn(6, 3, 70, requires_grad=True)
+    plain, x = getattr(nn, cell.upper())(70, size, batch_first=True), torch.randn(3, 6, 70, requires_grad=True)
     given, weight, bias, recurrent_bias = plain.parameters()
     if cell == "lstm":
         order = torch.arange(4 * size).roll(size)

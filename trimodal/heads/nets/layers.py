@@ -6,10 +6,9 @@ from math import prod
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
-from trimodal.heads.nets.cells import GruSteps, LstmSteps
 from trimodal.heads.nets.products import affine
 
 Tensors = dict[str, Tensor]
@@ -19,6 +18,7 @@ Forward = Callable[["Net", Tensors], Tensor]
 SHUT = -1e9
 """Added to a score that a softmax must ignore."""
 _MOMENTUM = 0.1
+_SMALL_GRU = 64
 
 
 @dataclass(eq=False)
@@ -50,18 +50,25 @@ class Net:
         total = own + functional.pad(earlier, (0, 0, 1, -1)) + functional.pad(later, (0, 0, -1, 1))
         return total + along(self.weight(f"{name}.bias", (width,), (3 * x.shape[-1]) ** -0.5), own) if bias else total
 
-    def recurrent(self, name: str, ways: Sequence[Tensor], cell: str, size: int) -> Sequence[Tensor]:
-        """A layer for each input, members x steps x rows x dims. They share one loop over the steps."""
-        width, bound = (4 if cell == "lstm" else 3) * size, size**-0.5
-        names, gain = [f"{name}.{way}" for way in range(len(ways))], bound * ways[0].shape[-1] ** 0.5
-        given = _stacked([self.dense(f"{own}.input", x, width, gain=gain) for own, x in zip(names, ways, strict=True)])
-        weight = _stacked([self.weight(f"{own}.weight", (width, size), bound) for own in names])
-        if cell == "lstm":
-            states = LstmSteps.apply(given, weight, self.precision)
-        else:
-            bias = _stacked([self.weight(f"{own}.bias", (size,), bound) for own in names])
-            states = GruSteps.apply(given, weight, bias, self.precision)
-        return states.chunk(len(ways)) if len(ways) > 1 else [states]
+    def recurrent(self, name: str, directions: Sequence[Tensor], cell: str, size: int) -> list[Tensor]:
+        """A layer's states for each input, members x examples x steps x dims."""
+        width, bound, dims = (4 if cell == "lstm" else 3) * size, size**-0.5, directions[0].shape[-1]
+        names = [f"{name}.{number}" for number in range(len(directions))]
+        # Initial weights are drawn in the order in which they are asked for.
+        weights = [
+            [
+                self.weight(f"{own}.input.weight", (width, dims), bound),
+                self.weight(f"{own}.input.bias", (width,), bound),
+            ]
+            for own in names
+        ]
+        for own, found in zip(names, weights, strict=True):
+            found.append(self.weight(f"{own}.weight", (width, size), bound))
+        if cell == "gru":
+            for own, found in zip(names, weights, strict=True):
+                found.append(self.weight(f"{own}.bias", (size,), bound))
+        layer = _lstm if cell == "lstm" else _gru
+        return [layer(x, *own) for x, own in zip(directions, weights, strict=True)]
 
     def batch_norm(self, name: str, x: Tensor, mask: Tensor | None = None) -> Tensor:
         """Training statistics come from the real tokens of the real examples."""
@@ -122,8 +129,40 @@ class Survey(Net):
         return result
 
 
-def _stacked(parts: list[Tensor]) -> Tensor:
-    return torch.cat(parts) if len(parts) > 1 else parts[0]
+def _lstm(x: Tensor, input_weight: Tensor, input_bias: Tensor, weight: Tensor) -> Tensor:
+    """The output gate is stored first, and torch has it last. Torch's second bias would be redundant."""
+    size = weight.shape[-1]
+    rolled = [one.roll(-size, dims=1) for one in (input_weight, weight, input_bias)]
+    return _each_member(
+        nn.LSTM(x.shape[-1], size, batch_first=True, device="meta"), x, *rolled, 0 * input_bias.detach()
+    )
+
+
+def _gru(x: Tensor, input_weight: Tensor, input_bias: Tensor, weight: Tensor, new_gate_bias: Tensor) -> Tensor:
+    size = weight.shape[-1]
+    bias = functional.pad(new_gate_bias, (2 * size, 0))
+    if size > _SMALL_GRU:
+        layer = nn.GRU(x.shape[-1], size, batch_first=True, device="meta")
+        return _each_member(layer, x, input_weight, weight, input_bias, bias)
+    # `nn.GRU` cannot be batched and has no CPU kernel, which makes a run with small heads five times slower.
+    state, states = x.new_zeros(*x.shape[:2], size), []
+    bias, weight = bias[:, None], weight.mT.contiguous()
+    for step in affine(x, input_weight, input_bias, "float32").unbind(2):
+        gates, new = step.split(2 * size, dim=-1)
+        state_gates, state_new = torch.baddbmm(bias, state, weight).split(2 * size, dim=-1)
+        reset, update = (gates + state_gates).sigmoid().chunk(2, dim=-1)
+        state = torch.addcmul(new, reset, state_new).tanh().lerp(state, update)
+        states.append(state)
+    return torch.stack(states, dim=2)
+
+
+def _each_member(layer: nn.RNNBase, x: Tensor, *weights: Tensor) -> Tensor:
+    """Runs the layer with each member's weights, given in torch's order. They are copied, since cuDNN moves them."""
+    names, states = list(dict(layer.named_parameters())), []
+    for own, *parts in zip(x, *weights, strict=True):
+        copies = {name: part.clone() for name, part in zip(names, parts, strict=True)}
+        states.append(torch.func.functional_call(layer, copies, own)[0])
+    return torch.stack(states)
 
 
 def along(vector: Tensor, x: Tensor) -> Tensor:

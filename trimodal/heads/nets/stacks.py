@@ -52,11 +52,11 @@ def _stack(net: Net, prefix: str, x: Tensor, mask: Tensor, stack: Stack, dropout
     for number, size in enumerate(stack.recurrent):
         name = f"{prefix}{stack.cell}{number}"
         x = net.dropout(x, dropout if number else 0)
-        ways = [x, _reversed(x, mask)] if stack.bidirectional else [x]
-        found = net.recurrent(name, [way.transpose(1, 2) for way in ways], stack.cell, size)
-        states = found[0].transpose(1, 2)
-        if stack.bidirectional:
-            states = torch.cat([states, _reversed(found[1].transpose(1, 2), mask)], dim=-1)
+        states, *backward = net.recurrent(
+            name, [x, _reversed(x, mask)] if stack.bidirectional else [x], stack.cell, size
+        )
+        if backward:
+            states = torch.cat([states, _reversed(backward[0], mask)], dim=-1)
         x = net.batch_norm(f"{name}.norm", states, mask) if stack.recurrent_norm == "batch" else states
     if stack.recurrent and stack.recurrent_norm == "layer":
         x = net.layer_norm(f"{prefix}norm", x)
