@@ -9,8 +9,8 @@ from tests.support.blocks import block_of, signal_sessions, target_of, training_
 from trimodal.errors import UserError
 from trimodal.fusion import RULES
 from trimodal.heads import HEADS
+from trimodal.heads.nets import layers
 from trimodal.heads.nets.layers import Net
-from trimodal.heads.nets.optimiser import Optimiser
 
 
 def assert_same(ours, theirs, our_leaves, their_leaves, tolerance=2e-4):
@@ -23,7 +23,8 @@ def assert_same(ours, theirs, our_leaves, their_leaves, tolerance=2e-4):
 
 @pytest.mark.parametrize("cell", ["lstm", "gru"])
 @pytest.mark.parametrize(("size", "precision"), [(5, "float32"), (96, "float32"), (600, "mixed")])
-def test_recurrent_layers_equal_torchs(cell, size, precision):
+def test_recurrent_layers_equal_torchs(cell, size, precision, monkeypatch):
+    monkeypatch.setattr(layers, "has_bfloat16", lambda device: True)
     torch.manual_seed(0)
     plain, x = getattr(nn, cell.upper())(70, size, batch_first=True), torch.randn(3, 6, 70, requires_grad=True)
     given, weight, bias, recurrent_bias = plain.parameters()
@@ -37,6 +38,23 @@ def test_recurrent_layers_equal_torchs(cell, size, precision):
     net = Net({f"r.0.{name}": torch.stack([0 * one, one]) for name, one in weights.items()}, precision=precision)
     ours, leaves = net.recurrent("r", [torch.stack([x, x])], cell, size)[0][1], [x, *plain.parameters()]
     assert_same(ours, plain(x)[0], leaves, leaves, 2e-4 if precision == "float32" else 3e-2)
+
+
+@pytest.mark.parametrize(
+    ("width", "precision", "hardware", "rounded"),
+    [
+        (1024, "mixed", True, True),
+        (1020, "mixed", True, False),
+        (1024, "float32", True, False),
+        (1024, "mixed", False, False),
+    ],
+)
+def test_bfloat16_is_for_large_layers_on_hardware_that_has_it(width, precision, hardware, rounded, monkeypatch):
+    monkeypatch.setattr(layers, "has_bfloat16", lambda device: hardware)
+    net = Net({"d.weight": torch.randn(2, width, 1024)}, precision=precision)
+    found = net.dense("d", torch.randn(2, 3, 1024), width, bias=False)
+    assert found.dtype == torch.float32
+    assert torch.equal(found, found.bfloat16().float()) == rounded
 
 
 @pytest.mark.parametrize(("dims", "width"), [(3, 7), (7, 3), (90, 100)])
@@ -54,20 +72,6 @@ def test_convolution_and_batch_norm_equal_torchs(dims, width):
     assert_same(ours, norm(conv(x.mT)).mT, leaves, leaves)
     torch.testing.assert_close(weights["n.running_mean"], norm.running_mean)
     torch.testing.assert_close(weights["n.running_variance"], norm.running_var)
-
-
-@pytest.mark.parametrize(("name", "plain"), [("adam", "Adam"), ("adamw", "AdamW"), ("adamax", "Adamax")])
-def test_optimisers_equal_torchs(name, plain):
-    torch.manual_seed(0)
-    theirs = torch.randn(2, 40000, requires_grad=True)
-    ours = theirs.detach().clone()
-    settings = HEADS.build("mlp", {"optimiser": name, "learning_rate": 0.05, "weight_decay": 0.1})
-    optimiser, reference = Optimiser([ours], settings), getattr(torch.optim, plain)([theirs], 0.05, weight_decay=0.1)
-    for _ in range(5):
-        theirs.grad = torch.randn_like(theirs)
-        optimiser.step([theirs.grad])
-        reference.step()
-    torch.testing.assert_close(ours, theirs.detach())
 
 
 def training(seed, kind="binary", people=21, names=("speech@a",), **options):

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from trimodal.heads.nets.layers import SHUT, Net, Tensors, along, attended, masked_mean
-from trimodal.heads.nets.products import tanh
 
 Body = Callable[[Net, Tensors, Tensor, Sequence[int]], Tensor]
 """From the inputs and the blocks that are present, members x examples x blocks, to one vector an example."""
@@ -65,7 +64,7 @@ def gate(net: Net, inputs: Tensors, present: Tensor, modalities: Sequence[int], 
     tokens = [inputs[f"tokens{block}"] for block in range(len(modalities))]
     masks = inputs["mask"].split([own.shape[2] for own in tokens], dim=-1)
     branches = [
-        masked_mean(tanh(net.dense(f"embed{block}", own, width)), mask)
+        masked_mean(net.dense(f"embed{block}", own, width).tanh(), mask)
         for block, (own, mask) in enumerate(zip(tokens, masks, strict=True))
     ]
     hidden = torch.stack(branches, dim=2) * present[..., None]

@@ -9,14 +9,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from trimodal.heads.nets.products import affine
-
 Tensors = dict[str, Tensor]
 Forward = Callable[["Net", Tensors], Tensor]
 """From inputs, each members x examples x ..., to members x examples x outputs."""
 
 SHUT = -1e9
 """Added to a score that a softmax must ignore."""
+ALIGNED = 4
+"""BLAS rounds by a matrix's address, so each member's size is a multiple of this, and its place does not matter."""
+_LARGE_LAYER = 2**20
 _MOMENTUM = 0.1
 _SMALL_GRU = 64
 
@@ -39,7 +40,8 @@ class Net:
     def dense(self, name: str, x: Tensor, width: int, bias: bool = True, gain: float = 1) -> Tensor:
         bound = gain / x.shape[-1] ** 0.5
         weight = self.weight(f"{name}.weight", (width, x.shape[-1]), bound)
-        return affine(x, weight, self.weight(f"{name}.bias", (width,), bound) if bias else None, self.precision)
+        offset = self.weight(f"{name}.bias", (width,), bound) if bias else x.new_zeros(len(x), width)
+        return self._in_precision(_affine, x, weight, offset)
 
     def conv(self, name: str, x: Tensor, width: int, bias: bool = True) -> Tensor:
         """Kernel 3 along the last axis but one, which must hold zeros where masked. It shifts the narrower side."""
@@ -68,7 +70,7 @@ class Net:
             for own, found in zip(names, weights, strict=True):
                 found.append(self.weight(f"{own}.bias", (size,), bound))
         layer = _lstm if cell == "lstm" else _gru
-        return [layer(x, *own) for x, own in zip(directions, weights, strict=True)]
+        return [self._in_precision(layer, x, *own) for x, own in zip(directions, weights, strict=True)]
 
     def batch_norm(self, name: str, x: Tensor, mask: Tensor | None = None) -> Tensor:
         """Training statistics come from the real tokens of the real examples."""
@@ -107,6 +109,12 @@ class Net:
         left = present & self.kept((*present.shape[:2], max(modalities) + 1), rate, present.device)[..., modalities]
         return torch.where(left.any(dim=-1, keepdim=True), left, present)
 
+    def _in_precision(self, layer: Callable[..., Tensor], x: Tensor, *weights: Tensor) -> Tensor:
+        large = max(weight.numel() for weight in weights) >= len(x) * _LARGE_LAYER
+        if large and self.precision == "mixed" and has_bfloat16(x.device.type):
+            return layer(x.bfloat16(), *(weight.bfloat16() for weight in weights)).float()
+        return layer(x, *weights)
+
     def _rescaled(self, name: str, x: Tensor) -> Tensor:
         scale, shift = self.weight(f"{name}.weight", x.shape[-1:], centre=1), self.weight(f"{name}.bias", x.shape[-1:])
         return torch.addcmul(along(shift, x), x, along(scale, x))
@@ -128,6 +136,28 @@ class Survey(Net):
         self.activations += x.numel() + result.numel()
         return result
 
+    def recurrent(self, name: str, directions: Sequence[Tensor], cell: str, size: int) -> list[Tensor]:
+        gates = 4 if cell == "lstm" else 3
+        self.activations += sum(x.numel() + prod(x.shape[:-1]) * gates * size for x in directions)
+        return super().recurrent(name, directions, cell, size)
+
+
+def has_bfloat16(device: str) -> bool:
+    if device == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    # Older versions of torch have no public way to ask a CPU.
+    return device == "cpu" and getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16", False)
+
+
+def _affine(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """For `x` with any axes between the members and the inputs."""
+    width = weight.shape[1]
+    if (width * weight.shape[2]) % ALIGNED:
+        spare = -width % ALIGNED
+        padded = _affine(x, functional.pad(weight, (0, 0, 0, spare)), functional.pad(bias, (0, spare)))
+        return padded[..., :width].contiguous()
+    return torch.baddbmm(bias[:, None], x.reshape(len(x), -1, x.shape[-1]), weight.mT).view(*x.shape[:-1], width)
+
 
 def _lstm(x: Tensor, input_weight: Tensor, input_bias: Tensor, weight: Tensor) -> Tensor:
     """The output gate is stored first, and torch has it last. Torch's second bias would be redundant."""
@@ -147,7 +177,7 @@ def _gru(x: Tensor, input_weight: Tensor, input_bias: Tensor, weight: Tensor, ne
     # `nn.GRU` cannot be batched and has no CPU kernel, which makes a run with small heads five times slower.
     state, states = x.new_zeros(*x.shape[:2], size), []
     bias, weight = bias[:, None], weight.mT.contiguous()
-    for step in affine(x, input_weight, input_bias, "float32").unbind(2):
+    for step in _affine(x, input_weight, input_bias).unbind(2):
         gates, new = step.split(2 * size, dim=-1)
         state_gates, state_new = torch.baddbmm(bias, state, weight).split(2 * size, dim=-1)
         reset, update = (gates + state_gates).sigmoid().chunk(2, dim=-1)

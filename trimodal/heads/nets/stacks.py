@@ -7,7 +7,6 @@ from torch import Tensor
 
 from trimodal.heads.layout import Layout, Stack
 from trimodal.heads.nets.layers import SHUT, Net, Tensors, attended, masked_mean
-from trimodal.heads.nets.products import tanh
 
 _ADDITIVE_UNITS = 128
 
@@ -25,7 +24,7 @@ def read_sequences(net: Net, inputs: Tensors, layout: Layout, dropout: float, wi
     for number, size in enumerate(layout.dense):
         x = net.dense(f"dense{number}", x, size, bias=not layout.batch_norm)
         x = net.batch_norm(f"dense{number}.norm", x) if layout.batch_norm else x
-        x = net.dropout(x.relu() if layout.activation == "relu" else tanh(x), dropout)
+        x = net.dropout(x.relu() if layout.activation == "relu" else x.tanh(), dropout)
     return net.dense("output", x, width)
 
 
@@ -92,7 +91,7 @@ def _pooled(net: Net, name: str, x: Tensor, mask: Tensor, stack: Stack) -> Tenso
         case "attention":
             keys = x
         case "tanh_attention":
-            keys = tanh(x)
+            keys = x.tanh()
         case "additive":
-            keys = tanh(net.dense(f"{name}.hidden", x, _ADDITIVE_UNITS))
+            keys = net.dense(f"{name}.hidden", x, _ADDITIVE_UNITS).tanh()
     return attended(x, net.dense(name, keys, 1, bias=False), mask)

@@ -9,15 +9,14 @@ import torch
 from torch import Tensor
 
 from trimodal.errors import UserError
-from trimodal.heads.nets.layers import Forward, Net, Survey, Tensors
-from trimodal.heads.nets.optimiser import Optimiser
-from trimodal.heads.nets.products import ALIGNED
+from trimodal.heads.nets.layers import ALIGNED, Forward, Net, Survey, Tensors
 from trimodal.heads.nets.running import computing, gathered, on_device, portions
 from trimodal.heads.neural import Arrays, Neural, TrainingTask, filled, joined
 
 Ensemble = Sequence[TrainingTask]
 """Networks of one lesson that stop together, on their pooled validation loss."""
 
+_OPTIMISERS = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "adamax": torch.optim.Adamax}
 _NUMBERS_TOGETHER = 2**21
 """Weights and activations of one step beyond which more members no longer pay."""
 
@@ -96,7 +95,8 @@ class _Cohort:
     def train(self, weights: Tensors, steps: int, batch: int, hurdle: float | None) -> Arrays:
         settings, stopping = self.settings, self.settings.stop_on != "never"
         learnt = [weight.requires_grad_() for name, weight in weights.items() if ".running_" not in name]
-        optimiser = Optimiser(learnt, settings)
+        # They act on each number alone, so members do not mix.
+        optimiser = _OPTIMISERS[settings.optimiser](learnt, settings.learning_rate, weight_decay=settings.weight_decay)
         best = {name: weight.detach().clone() for name, weight in weights.items()} if stopping else weights
         lowest = self._errors(weights) - hurdle if stopping and hurdle is not None else np.full(self.ensembles, np.inf)
         waited = np.zeros(self.ensembles, dtype=int)
@@ -107,7 +107,9 @@ class _Cohort:
                     found = self.forward(Net(weights, self.streams, live, settings.precision), inputs)
                     shares = live / live.sum(dim=1, keepdim=True).clamp(min=1)
                     loss = (_losses(found, inputs["truth"], "loss") * shares).sum()
-                optimiser.step(torch.autograd.grad(loss, learnt, materialize_grads=True))
+                loss.backward()
+                optimiser.step()
+                optimiser.zero_grad()
             if not stopping:
                 continue
             errors, going = self._errors(weights), waited < settings.patience
