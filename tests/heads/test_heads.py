@@ -106,6 +106,15 @@ def test_rankers_agree_with_scikit_learn(wide):
         np.testing.assert_allclose(merit[rank_features(values, wide.target, ranker)], np.sort(merit)[::-1], atol=1e-12)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("ranker", ["fisher", "pearson", "mutual_information"])
+def test_a_feature_that_is_the_label_ranks_first(wide, ranker):
+    for size in np.linspace(0.1, 3, 10):
+        values = np.c_[wide.blocks[0].values, size * wide.target.values - 0.3]
+        assert rank_features(values, wide.target, ranker)[0] == 40
+    assert not len(rank_features(values[:, :0], wide.target, ranker))
+
+
 def test_the_feature_count_is_chosen_on_inner_folds(wide):
     table = {"classifier": "LinearDiscriminantAnalysis", "selection": "fisher", "counts": [2, 30, 99]}
     (fitted,) = HEADS.build("sklearn", table).fit_all([wide])

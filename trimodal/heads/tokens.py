@@ -139,6 +139,7 @@ class Projection:
 
 def _principal(scaled: np.ndarray, components: int) -> np.ndarray:
     """Dims x components by randomised SVD, giving a mean variance of one. Columns beyond the rank are zero."""
+    # scikit-learn's `randomized_svd` gives other signs and trailing components, which would change every network.
     basis = np.zeros((scaled.shape[1], components), dtype=np.float32)
     if not scaled.any():
         return basis
