@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cache
-from importlib import import_module
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,6 +15,8 @@ from trimodal.heads.selection import Ranker, rank_features
 from trimodal.learning.learner import Blocks, Fitted, Inner, Learner, State
 from trimodal.learning.scaling import Scaler
 from trimodal.learning.target import Target
+
+_IF_SAVED = "For a saved model, install the version of scikit-learn that its run.json names."
 
 
 class EstimatorHead(Learner):
@@ -39,19 +40,13 @@ class EstimatorHead(Learner):
         return self._fit(*self._ranked(block.pooled(), block.scaling, target), count, target, seed)
 
     def restore(self, facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> Fitted:
-        import skops.io
+        from trimodal.heads.estimator_storage import load_estimator
 
         estimator = None
         if "estimator" in arrays:
-            saved, own = arrays["estimator"].tobytes(), type(self.estimator(len(arrays["prior"]) > 1))
-            unknown = skops.io.get_untrusted_types(data=saved)
-            for name in set(unknown) - {*self.trusted, f"{own.__module__}.{own.__name__}"}:
-                if not _is_sklearn_class(name):
-                    raise UserError(
-                        f"The saved estimator holds '{name}', which is not scikit-learn's. If it is yours, list it in "
-                        "the head's `trusted`."
-                    )
-            estimator = skops.io.loads(saved, trusted=unknown)
+            own = type(self.estimator(len(arrays["prior"]) > 1))
+            trusted = [*self.trusted, f"{own.__module__}.{own.__name__}"]
+            estimator = load_estimator(arrays, len(arrays["columns"]), trusted)
         return Estimated(Scaler.restore(arrays), arrays["columns"], estimator, arrays["prior"], self.calibrate)
 
     def _ranked(self, values: np.ndarray, scaling: str, target: Target) -> tuple[Scaler, np.ndarray, np.ndarray]:
@@ -139,9 +134,9 @@ class Estimated(Fitted):
         return softmax(margins if margins.ndim > 1 else np.c_[np.zeros(len(margins)), margins], axis=1)
 
     def state(self) -> State:
-        import skops.io
+        from trimodal.heads.estimator_storage import save_estimator
 
-        saved = {} if self.estimator is None else {"estimator": np.frombuffer(skops.io.dumps(self.estimator), np.uint8)}
+        saved = {} if self.estimator is None else save_estimator(self.estimator, len(self.columns))
         return {}, {"columns": self.columns, "prior": self.prior, **self.scaler.arrays(), **saved}
 
     def parameters(self) -> int:
@@ -171,11 +166,11 @@ class Sklearn(EstimatorHead):
         role = "classifier" if classify else "regressor"
         name, known = getattr(self, role), _estimators(role)
         if name not in known:
-            raise UserError(f"'{name}' is not a scikit-learn {role}. {suggest(name, known)}")
+            raise UserError(f"'{name}' is not a scikit-learn {role}. {suggest(name, known)} {_IF_SAVED}")
         try:
             return known[name](**getattr(self, f"{role}_parameters"))
         except TypeError as error:
-            raise UserError(f"{role}_parameters: {error}. See scikit-learn's page on {name}.") from None
+            raise UserError(f"{role}_parameters: {error}. See scikit-learn's page on {name}. {_IF_SAVED}") from None
 
 
 @cache
@@ -183,12 +178,6 @@ def _estimators(role: str) -> dict[str, type]:
     from sklearn.utils import all_estimators
 
     return dict(all_estimators(role))
-
-
-def _is_sklearn_class(name: str) -> bool:
-    module, _, member = name.rpartition(".")
-    found = getattr(import_module(module), member, None) if module.startswith("sklearn.") else None
-    return isinstance(found, type) and found.__module__.startswith("sklearn.")
 
 
 def _refusal(estimator: Any, error: ValueError) -> UserError:
