@@ -95,9 +95,16 @@ def _response(settings: Filter, size: int) -> np.ndarray:
         if notches:
             impulse = notch_filter(impulse, rate, notches, verbose="error")
         return np.fft.rfft(np.fft.ifftshift(impulse)).real.astype(np.float32)
-    from scipy.signal import butter, sosfreqz
+    frequencies = np.fft.rfftfreq(size, 1 / rate)
+    gain = _butterworth(frequencies, *settings.band, rate)
+    for frequency in notches:
+        gain *= 1 - _butterworth(frequencies, frequency - 1, frequency + 1, rate)
+    return gain.astype(np.float32)
 
-    sections = [butter(_ORDER, settings.band, "bandpass", fs=rate, output="sos")]
-    sections += [butter(_ORDER, (hertz - 1, hertz + 1), "bandstop", fs=rate, output="sos") for hertz in notches]
-    _, one_way = sosfreqz(np.vstack(sections), np.fft.rfftfreq(size, 1 / rate), fs=rate)
-    return np.square(np.abs(one_way)).astype(np.float32)  # forward and backward
+
+def _butterworth(frequencies: np.ndarray, low: float, high: float, rate: float) -> np.ndarray:
+    """The gain of a digital Butterworth band-pass that is run forward and backward."""
+    # Importing `scipy.signal` for this in every worker makes a whole run on EEG 13% slower.
+    warped, lower, upper = (np.tan(np.pi * hertz / rate) for hertz in (frequencies, low, high))
+    with np.errstate(divide="ignore", over="ignore"):
+        return 1 / (1 + ((warped**2 - lower * upper) / (warped * (upper - lower))) ** (2 * _ORDER))

@@ -132,14 +132,11 @@ class Statistics(EegEncoder):
     """The length of a segment. Segments do not overlap."""
 
     def encode(self, windows: Windows) -> np.ndarray:
-        from scipy.stats import kurtosis, skew
-
         values = np.full((*windows.usable.shape, len(_NAMES)), np.nan)
         if len(signals := windows.samples[windows.usable]):
-            moments = [signals.mean(axis=1), kurtosis(signals, axis=1), skew(signals, axis=1), signals.std(axis=1)]
-            # The entropy of a density histogram's heights depends on the signal's scale, as in the study.
-            heights = np.array([np.histogram(signal, _HISTOGRAM_BINS, density=True)[0] for signal in signals])
-            values[windows.usable] = np.column_stack([*moments, *self._spectral(signals), _entropy(heights)])
+            values[windows.usable] = np.column_stack(
+                [*_moments(signals), *self._spectral(signals), _amplitude_entropy(signals)]
+            )
         return values.reshape(len(values), -1)
 
     def dim_names(self, channels: tuple[str, ...]) -> tuple[str, ...]:
@@ -152,6 +149,27 @@ class Statistics(EegEncoder):
         bands = [density[:, (frequencies >= low) & (frequencies <= high)].sum(axis=1) for low, high in _BANDS.values()]
         _, density = power_density(signals, self.rate, _ENTROPY_SEGMENT)
         return [*bands, _entropy(density / density.sum(axis=1, keepdims=True))]
+
+
+def _moments(signals: np.ndarray) -> list[np.ndarray]:
+    """Mean, excess kurtosis, skewness and standard deviation."""
+    # With `scipy.stats` here and `np.histogram` below, extracting these features takes 30% longer.
+    mean = signals.mean(axis=1, keepdims=True)
+    centred = signals - mean
+    squared = centred * centred
+    variance, size = squared.mean(axis=1), signals.shape[1]
+    kurtosis = np.vecdot(squared, squared) / size / variance**2 - 3
+    return [mean[:, 0], kurtosis, np.vecdot(squared, centred) / size / variance**1.5, np.sqrt(variance)]
+
+
+def _amplitude_entropy(signals: np.ndarray) -> np.ndarray:
+    """The entropy of a density histogram's heights, which depends on the signal's scale."""
+    low = signals.min(axis=1, keepdims=True)
+    width = (signals.max(axis=1, keepdims=True) - low) / _HISTOGRAM_BINS
+    bins = np.minimum(((signals - low) / width).astype(np.intp), _HISTOGRAM_BINS - 1)
+    bins += np.arange(len(signals))[:, None] * _HISTOGRAM_BINS
+    counts = np.bincount(bins.ravel(), minlength=len(signals) * _HISTOGRAM_BINS).reshape(len(signals), -1)
+    return _entropy(counts / (signals.shape[1] * width))
 
 
 def _entropy(proportions: np.ndarray) -> np.ndarray:
