@@ -101,3 +101,10 @@ def test_a_reader_brings_its_layout_and_its_settings(plugin, cli, tmp_path):
     cli("run", "handcrafted", "--data", data, "--out", run, "--workers", 1, "--set", "corpus.wrist=R", *SETTINGS)
     assert pd.read_csv(run / "predictions.csv")["participant"].nunique() == 23
     assert auc(run, "actigraphy@activity") > 0.8
+
+
+def test_a_split_can_be_keyed_by_a_new_modality(tmp_path):
+    features = {"actigraphy": np.random.default_rng(0).normal(size=(24, 32))}
+    corpus = trimodal.Corpus.from_arrays(features, list(PEOPLE.values()))
+    trimodal.publish_split(trimodal.split_corpus(corpus), tmp_path, corpus, keyed=True)
+    assert trimodal.read_split(tmp_path).keyed_by == "checksum"

@@ -79,7 +79,7 @@ def resolve_keys(split: Split, corpus: Corpus) -> Split:
 
 def _owners_by_slot(corpus: Corpus) -> Iterator[dict[str, str]]:
     """For one modality after another, so that no more is read than needed: the keys that have exactly one owner."""
-    for slot in _SLOTS:
+    for slot in dict.fromkeys([*_SLOTS, *corpus.modalities]):
         items = [item for item in corpus.items if slot in item.sources]
         holders: dict[str, dict[str, list[Source]]] = {}
         for item in progress(items, len(items), f"Checksums of {slot}"):
