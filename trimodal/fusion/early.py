@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from trimodal.fusion.base import Rule, modality_numbers
-from trimodal.heads.ridge import Ridge
-from trimodal.heads.ridge_path import RidgePath
+from trimodal.heads.ridge import Ridge, RidgeSolver
 from trimodal.learning.blocks import Block
 from trimodal.learning.learner import Blocks, Fitted, State, Trained, TrainingSet, prefixed, under
 from trimodal.learning.scaling import Scaler
@@ -44,22 +43,18 @@ class Concatenation(Ridge, Rule):
             """The weights and leave-person-out scores. A training person's absent block counts as the mean."""
             chosen = [at for at, modality in enumerate(modalities) if modality in subset]
             own, rows = training.having([training.blocks[at] for at in chosen])
-            scores = np.full(len(training.target.values), np.nan)
+            scores = np.full((len(training.target.values), 1), np.nan)
             if own is None:
                 return None, scores
             values = np.hstack([scaled[at][rows] * factors[at] for at in chosen])
-            offset = values.mean(axis=0)
-            values -= offset
-            truth = own.target.values[:, None] / own.target.values.std()
-            dual, left_out = RidgePath.of(values, own.inner.groups).solve(truth)
-            weights = dual[:, 0] @ values
-            scores[rows] = left_out[:, 0] + offset @ weights
-            return weights * np.concatenate([np.full(scaled[at].shape[1], factors[at]) for at in chosen]), scores
+            weights, scores[rows] = RidgeSolver(values, own.inner.groups).fit(own.target.values[:, None])
+            sizes = [scaled[at].shape[1] for at in chosen]
+            return weights[:, 0] * np.repeat([factors[at] for at in chosen], sizes), scores
 
         def out_of_fold(blocks: Blocks) -> np.ndarray:
             scores = np.full((len(blocks[0]), 1), np.nan)
             for subset, rows in _by_subset(blocks, modalities).items():
-                scores[rows, 0] = solved(subset)[1][rows]
+                scores[rows] = solved(subset)[1][rows]
             return scores
 
         return Trained(Joined(scalers, modalities, lambda subset: solved(subset)[0]), out_of_fold)

@@ -12,6 +12,21 @@ from trimodal.learning.scaling import Scaler
 from trimodal.learning.target import Target
 
 
+class RidgeSolver:
+    """The fit of the default head, early fusion and the permutation tests. One decomposition serves any labels."""
+
+    def __init__(self, scaled: np.ndarray, groups: np.ndarray) -> None:
+        self.offset = scaled.mean(axis=0)  # not quite zero where values were clipped
+        self.centred = scaled - self.offset
+        self.path = RidgePath.of(self.centred, groups)
+
+    def fit(self, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For `truth`, rows x targets: the weights, dims x targets, and the leave-person-out scores."""
+        dual, scores = self.path.solve(truth)
+        weights = self.centred.T @ dual
+        return weights, scores + self.offset @ weights
+
+
 @dataclass(frozen=True, eq=False)
 class Linear(Fitted):
     scaler: Scaler
@@ -51,10 +66,7 @@ class Ridge(Learner):
     def _train(self, training: TrainingSet) -> Trained:
         (block,) = training.blocks
         scaler = Scaler.fit(block.pooled(), block.scaling)
-        scaled = scaler(block.pooled())
-        offset = scaled.mean(axis=0)  # not quite zero where values were clipped
-        scaled -= offset
-        truth = training.target.values[:, None] / (training.target.values.std() or 1)
-        dual, scores = RidgePath.of(scaled, training.inner.groups).solve(truth)
-        weights = dual[:, 0] @ scaled
-        return Trained(Linear(scaler, weights), lambda _: scores + offset @ weights)
+        weights, scores = RidgeSolver(scaler(block.pooled()), training.inner.groups).fit(
+            training.target.values[:, None]
+        )
+        return Trained(Linear(scaler, weights[:, 0]), lambda _: scores)

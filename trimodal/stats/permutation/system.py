@@ -1,5 +1,6 @@
 """The ridge heads and weighted late fusion, fitted to a batch of shuffles.
 
+The ridge fit, the calibration and the fusion weights are those of an ordinary run, with a leading axis of shuffles.
 Arrays are shuffles x sessions, NaN where there is no estimate. Training sessions get leave-person-out estimates, and
 the others the estimates of the fit on all training sessions.
 """
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trimodal.fusion.late import shrunk_weights
-from trimodal.heads.ridge_path import RidgePath
+from trimodal.heads.ridge import RidgeSolver
 from trimodal.learning.calibration import expected_value, fit_calibration
 from trimodal.learning.learner import FEWEST_TRAINING_PEOPLE
 from trimodal.stats.metrics import mean_of_defined
@@ -21,23 +22,19 @@ from trimodal.stats.permutation.data import Components, PermutationData
 class Head:
     """All of a ridge head that does not depend on the labels."""
 
-    path: RidgePath
+    solver: RidgeSolver
     train: np.ndarray
     test: np.ndarray
-    kernel: tuple[np.ndarray, np.ndarray]
-    """Two factors of what turns dual coefficients into the test sessions' scores."""
+    test_features: np.ndarray
 
     @classmethod
     def of(cls, features: np.ndarray, train: np.ndarray, test: np.ndarray, people: np.ndarray) -> "Head":
-        own = features[train]
-        centre = own.mean(axis=0)
-        own -= centre
-        return cls(RidgePath.of(own, people[train]), train, test, (features[test] - centre, own.T))
+        return cls(RidgeSolver(features[train], people[train]), train, test, features[test])
 
     def scores(self, truth: np.ndarray) -> np.ndarray:
-        dual, out_of_fold = self.path.solve(truth[:, self.train].T)
+        weights, out_of_fold = self.solver.fit(truth[:, self.train].T)
         scores = np.full(truth.shape, np.nan)
-        scores[:, self.train], scores[:, self.test] = out_of_fold.T, (self.kernel[0] @ (self.kernel[1] @ dual)).T
+        scores[:, self.train], scores[:, self.test] = out_of_fold.T, (self.test_features @ weights).T
         return scores
 
 
@@ -54,7 +51,7 @@ class Training:
         return [components for components in own if self._people(components.present) >= FEWEST_TRAINING_PEOPLE]
 
     def head(self, components: Components) -> Head:
-        train, test = (np.flatnonzero(components.present & side) for side in (self.train, ~self.train))
+        train, test = (np.flatnonzero(components.present & marked) for marked in (self.train, ~self.train))
         return Head.of(components.features, train, test, self.cohort.people)
 
     def prediction_block(self, scores: Sequence[np.ndarray], truth: np.ndarray) -> np.ndarray:
@@ -62,10 +59,10 @@ class Training:
         each = [self._calibrated(one, truth) for one in scores]
         return each[0] if len(each) == 1 else self._calibrated(mean_of_defined(np.array(each)), truth)
 
-    def fused(self, prediction_blocks: Sequence[np.ndarray], truth: np.ndarray) -> np.ndarray:
-        if len(prediction_blocks) == 1:
-            return prediction_blocks[0]
-        estimates = np.stack(np.broadcast_arrays(*prediction_blocks), axis=-1)
+    def fused(self, by_modality: Sequence[np.ndarray], truth: np.ndarray) -> np.ndarray:
+        if len(by_modality) == 1:
+            return by_modality[0]
+        estimates = np.stack(np.broadcast_arrays(*by_modality), axis=-1)
         present = ~np.isnan(estimates[0])
         answered = present.any(axis=1)
         rows = self.train & answered
