@@ -14,8 +14,8 @@ from tests.support.blocks import block_of, part_of, target_of, training_set_of
 from trimodal.errors import UserError
 from trimodal.fusion import RULES
 from trimodal.heads import HEADS
+from trimodal.heads.estimator import rank_features
 from trimodal.heads.search import Search
-from trimodal.heads.selection import rank_features
 from trimodal.heads.sequence import _vote
 from trimodal.learning.blocks import Block
 

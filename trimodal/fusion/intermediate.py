@@ -10,18 +10,93 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from trimodal.fusion.base import Rule, modality_numbers
-from trimodal.fusion.preprocessing import BlockPreprocessor, Evidence, streams_of
 from trimodal.heads.neural import Arrays, Neural, TargetTransform, TrainingTask, count_trained, filled, joined, parted
-from trimodal.heads.tokens import Projection, mean_tokens
-from trimodal.learning.calibration import safe_log
+from trimodal.heads.ridge import Ridge
+from trimodal.heads.tokens import Projection, Stream, mean_tokens, once, padded
+from trimodal.learning.blocks import Block
+from trimodal.learning.calibration import Calibration, fit_calibration, safe_log
 from trimodal.learning.learner import Blocks, Fitted, Inner, State, Trained, TrainingSet, prefixed, under
 
 if TYPE_CHECKING:
-    from trimodal.fusion.fusers import Body
+    from trimodal.fusion.networks import Body
     from trimodal.heads.nets.layers import Forward
 
 _HURDLE = 2.0
 """How far the summed held-out loss must fall before the network may change the linear path's answer."""
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """The default head's calibrated opinion, as a change from the prior in the units of a network's outputs."""
+
+    ridge: Fitted
+    calibration: Calibration
+    prior: np.ndarray
+
+    @classmethod
+    def fit(cls, training: TrainingSet, transform: TargetTransform) -> tuple["Evidence", np.ndarray]:
+        """Also gives the evidence on the lesson's own sessions, each with its person left out."""
+        (trained,), target = Ridge().train_all([training]), training.target
+        scores = trained.out_of_fold(training.blocks)[:, 0]
+        calibration = fit_calibration(scores, target.values, target.width, len(np.unique(training.inner.groups)))
+        evidence = cls(trained.fitted, calibration, target.prior())
+        return evidence, evidence.of_scores(scores, transform)
+
+    def of_scores(self, scores: np.ndarray, transform: TargetTransform) -> np.ndarray:
+        prediction_blocks = self.calibration(scores)
+        if transform.width == 1:
+            return (prediction_blocks - self.prior) / transform.spread
+        return safe_log(prediction_blocks) - safe_log(self.prior)
+
+
+@dataclass(frozen=True, eq=False)
+class BlockPreprocessor:
+    projection: Projection
+    length: int
+    evidence: Evidence | None
+
+    def tokens(self, block: Block, most: int) -> Arrays:
+        """A row for each session of the block, blank where it is absent. A token without a time has the clock -1."""
+        streams = streams_of(block, most, self.length)
+        lengths = np.zeros(len(block), dtype=int)
+        lengths[block.present] = [len(stream.values) for stream in streams]
+        blank = Stream(block.values[:0], np.zeros(0), np.zeros(0, dtype=int))
+        values, times, clocks = (
+            np.concatenate([getattr(one, part) for one in (blank, *streams)]) for part in vars(blank)
+        )
+        tokens, mask = padded(self.projection(values), lengths, self.length)
+        clocks = padded(np.where(np.isnan(times), 0, clocks + 1), lengths, self.length)[0] - 1
+        times = padded(np.nan_to_num(times).astype(np.float32), lengths, self.length)[0]
+        return {"tokens": tokens, "mask": mask, "times": times, "clocks": clocks}
+
+    def state(self) -> State:
+        facts: dict[str, Any] = {"length": self.length, "ridge": None}
+        arrays = prefixed("projection.", self.projection.arrays())
+        if self.evidence:
+            facts["ridge"], weights = self.evidence.ridge.state()
+            arrays |= prefixed("ridge.", weights) | prefixed("calibration.", vars(self.evidence.calibration))
+            arrays["prior"] = self.evidence.prior
+        return facts, arrays
+
+    @classmethod
+    def restore(cls, facts: dict[str, Any], arrays: Arrays) -> "BlockPreprocessor":
+        evidence = None
+        if facts["ridge"] is not None:
+            ridge = Ridge().restore(facts["ridge"], under("ridge.", arrays))
+            evidence = Evidence(ridge, Calibration(**under("calibration.", arrays)), arrays["prior"])
+        return cls(Projection.restore(under("projection.", arrays)), facts["length"], evidence)
+
+
+def streams_of(block: Block, most: int, length: int | None = None) -> list[Stream]:
+    """The tokens of each present session. Counts are too sparse to cut up, so they give one."""
+
+    def stream(row: int) -> Stream:
+        if block.scaling == "counts":
+            return Stream.of(block, row, "session")
+        whole = once([block], row, most, lambda: Stream.of(block, row, "segment").condensed(most))
+        return whole.condensed(length or most)
+
+    return [stream(row) for row in np.flatnonzero(block.present).tolist()]
 
 
 class Intermediate(Neural, Rule):
@@ -50,7 +125,7 @@ class Intermediate(Neural, Rule):
     def body(self) -> "Body": ...
 
     def forward(self, modalities: Sequence[int]) -> "Forward":
-        from trimodal.fusion.fusers import fuse
+        from trimodal.fusion.networks import fuse
 
         body = self.body()
         return lambda net, inputs: fuse(net, inputs, body, modalities, self.dropout, self.modality_dropout)
@@ -180,7 +255,7 @@ class Fused(Fitted):
         return np.stack([block.present for block in blocks], axis=1) & self.known
 
     def _run(self, inputs: Arrays, examples: np.ndarray | None = None) -> np.ndarray:
-        from trimodal.heads.nets.running import outputs
+        from trimodal.heads.nets.trainer import outputs
 
         return self.transform.predictions(outputs(self.rule.forward(self.modalities), self.weights, inputs, examples))
 
@@ -192,7 +267,7 @@ class CrossAttention(Intermediate):
     """Attention heads."""
 
     def body(self) -> "Body":
-        from trimodal.fusion.fusers import cross_attend
+        from trimodal.fusion.networks import cross_attend
 
         return partial(cross_attend, width=self.width, heads=self.heads)
 
@@ -201,6 +276,6 @@ class Gated(Intermediate):
     """A hidden vector for each encoder, mixed by a learnt gate over those that are present."""
 
     def body(self) -> "Body":
-        from trimodal.fusion.fusers import gate
+        from trimodal.fusion.networks import gate
 
         return partial(gate, width=self.width)

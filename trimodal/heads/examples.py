@@ -8,8 +8,7 @@ from itertools import chain
 import numpy as np
 
 from trimodal.errors import UserError
-from trimodal.heads.layout import Layout
-from trimodal.heads.neural import Arrays
+from trimodal.heads.neural import Arrays, Layout
 from trimodal.heads.tokens import Projection, Stream, condensed, once, padded, run_means, unmeasured
 from trimodal.learning.learner import Blocks, any_present
 

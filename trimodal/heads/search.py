@@ -11,7 +11,7 @@ from pydantic import Field, JsonValue, PositiveInt, PrivateAttr, model_validator
 
 from trimodal.components import Settings
 from trimodal.heads import HEADS
-from trimodal.heads.choosing import held_out_loss
+from trimodal.learning.calibration import held_out_loss
 from trimodal.learning.learner import Blocks, Fitted, Inner, Learner, State, Trained, TrainingSet
 from trimodal.learning.target import Target
 

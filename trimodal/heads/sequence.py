@@ -10,8 +10,7 @@ from pydantic import PrivateAttr, model_validator
 
 from trimodal.errors import UserError
 from trimodal.heads.examples import Example, Reader, cut_examples
-from trimodal.heads.layout import Layout
-from trimodal.heads.neural import Arrays, Neural, TargetTransform, TrainingTask, count_trained, joined, parted
+from trimodal.heads.neural import Arrays, Layout, Neural, TargetTransform, TrainingTask, count_trained, joined, parted
 from trimodal.heads.tokens import Projection, mean_tokens
 from trimodal.learning.learner import Blocks, Fitted, Inner, State, TrainingSet, prefixed, under
 
@@ -136,7 +135,7 @@ class Network(Fitted):
     weights: Arrays
 
     def predict(self, blocks: Blocks) -> np.ndarray:
-        from trimodal.heads.nets.running import outputs
+        from trimodal.heads.nets.trainer import outputs
 
         predictions = np.full((len(blocks[0]), self.transform.width), np.nan)
         examples, rows = self.head.examples(blocks := self.head.reads(blocks))
@@ -154,7 +153,7 @@ class Network(Fitted):
         It is summed over an example's tokens and averaged over a session's examples; NaN for a session with none. A
         class's output is its logit less the mean logit.
         """
-        from trimodal.heads.nets.running import gradient_times_input
+        from trimodal.heads.nets.trainer import gradient_times_input
 
         if any(projection.basis is not None for projection in self.reader.projections):
             raise UserError("Attribution needs the features themselves. Leave `components` unset, and use no counts.")

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import erfcx, expit
 
+from trimodal.learning.target import Target
+
 _SIGNAL_SD = 0.6
 """Prior spread of Fisher's z for a score that carries signal. Half of all scores are expected to carry none."""
 _CONSTANT_BELOW = 1e-9
@@ -85,3 +87,17 @@ def normalised(weights: np.ndarray) -> np.ndarray:
     """Scaled to sum to one along the last axis; NaN where all are zero."""
     with np.errstate(invalid="ignore"):
         return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def held_out_loss(predictions: np.ndarray, target: Target, calibrated: bool) -> float:
+    """The squared error of probabilities or scores.
+
+    If they will be `calibrated`, their scale is of no account, and it is minus their correlation with the target.
+    """
+    rows = np.flatnonzero(~np.isnan(predictions[:, 0]))
+    predictions, truth = predictions[rows], target.values[rows]
+    if calibrated:
+        scores = as_score(predictions)
+        return -float(np.corrcoef(scores, truth)[0, 1]) if len(rows) and scores.std() > 1e-9 and truth.std() else 0.0
+    wanted = truth[:, None] if target.kind == "score" else truth[:, None] == np.arange(target.width)
+    return float(((predictions - wanted) ** 2).sum(axis=1).mean())

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from trimodal.heads.layout import Layout, Stack
 from trimodal.heads.nets.layers import SHUT, Net, Tensors, attended, masked_mean
+from trimodal.heads.neural import Layout, Stack
 
 _ADDITIVE_UNITS = 128
 

@@ -1,7 +1,8 @@
-"""The one trainer. It runs many networks as one computation, and each ends as it would have ended alone."""
+"""Training and running many networks as one computation. Each ends as it would have ended alone."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from math import ceil, prod
 
 import numpy as np
@@ -9,8 +10,8 @@ import torch
 from torch import Tensor
 
 from trimodal.errors import UserError
+from trimodal.hardware import torch_device
 from trimodal.heads.nets.layers import ALIGNED, Forward, Net, Survey, Tensors
-from trimodal.heads.nets.running import computing, gathered, on_device, portions
 from trimodal.heads.neural import Arrays, Neural, TrainingTask, filled, joined
 
 Ensemble = Sequence[TrainingTask]
@@ -19,6 +20,7 @@ Ensemble = Sequence[TrainingTask]
 _OPTIMISERS = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "adamax": torch.optim.Adamax}
 _NUMBERS_TOGETHER = 2**21
 """Weights and activations of one step beyond which more members no longer pay."""
+_ELEMENTS_AT_ONCE = 2**20
 
 
 def train(
@@ -155,3 +157,56 @@ def _losses(found: Tensor, truth: Tensor, measure: str) -> Tensor:
     if measure == "accuracy":
         return (found.argmax(dim=-1) != truth).float()
     return -found.mT.log_softmax(dim=1).gather(1, truth.long()[:, None])[:, 0]
+
+
+@contextmanager
+def computing() -> Iterator[str]:
+    """The device, with one CPU thread, since a sum's rounding depends on how many threads share it."""
+    threads, device = torch.get_num_threads(), torch_device()
+    torch.set_num_threads(1)
+    try:
+        yield device
+    finally:
+        torch.set_num_threads(threads)
+
+
+def on_device(arrays: Arrays, device: str) -> Tensors:
+    return {name: torch.from_numpy(np.require(array, None, ["C", "W"])).to(device) for name, array in arrays.items()}
+
+
+def gathered(inputs: Tensors, examples: torch.Tensor) -> Tensors:
+    """`examples` is members x examples."""
+    return {name: x.index_select(0, examples.flatten()).unflatten(0, examples.shape) for name, x in inputs.items()}
+
+
+def portions(inputs: Tensors, examples: torch.Tensor) -> Iterator[Tensors]:
+    """The same in parts of bounded size."""
+    size = len(examples) * sum(x[0].numel() for x in inputs.values())
+    return (gathered(inputs, part) for part in examples.split(max(1, _ELEMENTS_AT_ONCE // size), dim=1))
+
+
+def outputs(forward: Forward, weights: Arrays, inputs: Arrays, examples: np.ndarray | None = None) -> np.ndarray:
+    """Members x examples x outputs, for each member's own `examples` or for all."""
+    with computing() as device, torch.no_grad():
+        net, parts = _opened(weights, inputs, examples, device)
+        return torch.cat([forward(net, part) for part in parts], dim=1).cpu().numpy()
+
+
+def gradient_times_input(forward: Forward, weights: Arrays, inputs: Arrays) -> np.ndarray:
+    """Members x examples x outputs x dims, summed over the tokens."""
+    found = []
+    with computing() as device, torch.enable_grad():
+        net, parts = _opened(weights, inputs, None, device)
+        for part in parts:
+            tokens = part["tokens"].requires_grad_()
+            result = forward(net, part)
+            result = result - result.mean(dim=-1, keepdim=True) if result.shape[-1] > 1 else result
+            slopes = [torch.autograd.grad(one.sum(), tokens, retain_graph=True)[0] for one in result.unbind(-1)]
+            found.append(torch.stack([(one * tokens.detach()).flatten(2, -2).sum(dim=2) for one in slopes], dim=2))
+    return torch.cat(found, dim=1).cpu().numpy()
+
+
+def _opened(weights: Arrays, inputs: Arrays, examples: np.ndarray | None, device: str) -> tuple[Net, Iterator[Tensors]]:
+    if examples is None:
+        examples = np.tile(np.arange(len(inputs["mask"])), (len(weights["output.weight"]), 1))
+    return Net(on_device(weights, device)), portions(on_device(inputs, device), torch.from_numpy(examples).to(device))
