@@ -20,33 +20,33 @@ from trimodal.recipe.recipe import Recipe
 from trimodal.recipe.systems import define_systems
 from trimodal.records import Features
 
-PermutationData = tuple[dict[str, np.ndarray], np.ndarray]
-"""Each channel as people x segments x dims, and the labels."""
+Cohort = tuple[dict[str, np.ndarray], np.ndarray]
+"""Each modality as people x segments x dims, and the labels."""
 
 
-def interaction_cohort(seed: int, people: int = 400) -> PermutationData:
-    """Each channel is shifted by 0.7 with a random sign; the label is whether the signs agree."""
+def interaction_cohort(seed: int, people: int = 400) -> Cohort:
+    """Each modality is shifted by 0.7 with a random sign; the label is whether the signs agree."""
     rng = np.random.default_rng(seed)
     signs = rng.choice([-1, 1], (2, people))
-    channels = {
+    features = {
         name: rng.normal(size=(people, 8, 16)) + 0.7 * sign[:, None, None] * _direction(rng, 16)
         for name, sign in zip(("face", "speech"), signs, strict=True)
     }
-    return channels, (signs[0] == signs[1]).astype(int)
+    return features, (signs[0] == signs[1]).astype(int)
 
 
 def additive_cohort(
     seed: int, people: int, shifts: Mapping[str, float], noise_dims: int = 30, segments: int = 1
-) -> PermutationData:
+) -> Cohort:
     """17 in 38 are positive. The class means lie `shifts` apart, in SDs of a pooled feature; 0 gives noise."""
     rng = np.random.default_rng(seed)
     labels = rng.permutation(np.arange(people) < round(people * 17 / 38)).astype(int)
-    channels = {}
+    features = {}
     for name, shift in shifts.items():
         dims = 30 if shift else noise_dims
         signal = shift * labels[:, None, None] * _direction(rng, dims)
-        channels[name] = rng.normal(scale=segments**0.5, size=(people, segments, dims)) + signal
-    return channels, labels
+        features[name] = rng.normal(scale=segments**0.5, size=(people, segments, dims)) + signal
+    return features, labels
 
 
 def _direction(rng: np.random.Generator, dims: int) -> np.ndarray:
@@ -73,11 +73,11 @@ def auc(scores: Sequence[np.ndarray], labels: np.ndarray, folds: Sequence[FoldRo
     return won / pairs
 
 
-def aucs(cohort: PermutationData, rules: Sequence[str], without_face: bool = False) -> dict[str, float]:
-    """By channel and rule. With `without_face`, also each rule with the face masked at test, and trained without it."""
-    channels, labels = cohort
+def aucs(cohort: Cohort, rules: Sequence[str], without_face: bool = False) -> dict[str, float]:
+    """By modality and rule. With `without_face`, also with the face masked at test, and trained without it."""
+    features, labels = cohort
     tables = {rule: {"subsets": "face" if without_face else "full"} for rule in rules}
-    blocks = {block.name: block for block in map(as_block, channels, channels.values())}
+    blocks = {block.name: block for block in map(as_block, features, features.values())}
     systems, _ = define_systems(Recipe.from_tables({"fusion": tables, "primary": rules[0]}), blocks)
     conditions = [Condition(OBSERVED), Condition("missing", frozenset({"face"}))][: 1 + without_face]
     folds, target = fold_rows(labels), Target("binary", labels.astype(float), ("0", "1"))
@@ -86,16 +86,16 @@ def aucs(cohort: PermutationData, rules: Sequence[str], without_face: bool = Fal
     for system in (system for system in systems if "@" not in system.name):
         name = system.name.split(":")[-1]
         for condition in results[system.name][0].tests:
-            ablated = 1 < len(system.modalities) < len(channels)
+            ablated = 1 < len(system.modalities) < len(features)
             key = f"{name}, ablated" if ablated else name if condition == OBSERVED else f"{name}, missing"
             found[key] = auc([one.tests[condition].values[:, 1] for one in results[system.name]], labels, folds)
     return found
 
 
-def logistic_auc(cohort: PermutationData) -> float:
+def logistic_auc(cohort: Cohort) -> float:
     """scikit-learn's default logistic regression on the concatenated features, standardised on the training people."""
-    channels, labels = cohort
-    values, folds, scores = np.hstack([own.mean(axis=1) for own in channels.values()]), fold_rows(labels), []
+    features, labels = cohort
+    values, folds, scores = np.hstack([own.mean(axis=1) for own in features.values()]), fold_rows(labels), []
     for fold in folds:
         train = values[fold.train]
         model = LogisticRegression(max_iter=1000).fit(scale(train), labels[fold.train])
@@ -103,25 +103,37 @@ def logistic_auc(cohort: PermutationData) -> float:
     return auc(scores, labels, folds)
 
 
-def report(title: str, cohorts: int, measure: Callable[[int], dict[str, float]]) -> None:
+def report(title: str, cohorts: int, measure: Callable[[int], dict[str, float]]) -> pd.Series:
     table = pd.DataFrame([measure(seed) for seed in range(cohorts)])
     print(f"\n{title}, {cohorts} cohorts: mean AUC (standard error)")
     for name in sorted(table):
         print(f"| {name} | {table[name].mean():.3f} ({table[name].sem():.3f}) |", flush=True)
+    return table.mean()
+
+
+def check(target: str, met: bool) -> None:
+    print(f"Target {'met' if met else 'MISSED'}: {target}", flush=True)
 
 
 def interaction() -> None:
-    report("Interaction, 400 people", 3, lambda seed: aucs(interaction_cohort(seed), RULES.kinds()))
+    found = report("Interaction, 400 people", 3, lambda seed: aucs(interaction_cohort(seed), RULES.kinds()))
+    check("cross-attention above 0.9", found["cross_attention"] > 0.9)
+    check("weighted fusion below 0.6", found["weighted"] < 0.6)
 
 
 def additive() -> None:
     """Half of the cohorts have one segment a person, and half have eight."""
     shifts = {"face": 1.2, "speech": 1.2, "text": 1.2}
-    report(
+    found = report(
         "Additive, 200 people",
         6,
         lambda seed: aucs(additive_cohort(seed, 200, shifts, segments=8 if seed % 2 else 1), RULES.kinds(), True),
     )
+    for rule in ("weighted", "cross_attention", "gated", "stacking", "concatenation"):
+        check(f"{rule} at most 0.05 below weighted fusion", found[rule] > found["weighted"] - 0.05)
+        check(
+            f"{rule}, missing within 0.03 of ablated", abs(found[f"{rule}, missing"] - found[f"{rule}, ablated"]) < 0.03
+        )
 
 
 def noise() -> None:
@@ -132,7 +144,7 @@ def noise() -> None:
             cohort = additive_cohort(seed, 38, shifts, dims)
             return aucs(cohort, ["weighted"]) | {"logistic regression": logistic_auc(cohort)}
 
-        report(f"Two useful channels and two of {dims} noise features, 38 people", 200, measure)
+        report(f"Two useful modalities and two of {dims} noise features, 38 people", 200, measure)
 
 
 def missing() -> None:

@@ -140,4 +140,5 @@ def small() -> None:
 
 
 if __name__ == "__main__":
-    main(small, tridep_two_folds, *[tridep] * (len(sys.argv) > 1))
+    named_only = [tridep] if sys.argv[1:] else []
+    main(small, tridep_two_folds, *named_only)

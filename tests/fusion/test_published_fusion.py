@@ -115,6 +115,6 @@ def test_unanimity_overrules_the_prior():
         PredictionBlock(name, name, np.column_stack([1 - np.array(p), p]), ones > 0, ones, thresholds=thresholds)
         for name, p in (("a", [0.6, 0.9]), ("b", [0.6, 0.4]))
     ]
-    shares = np.full((2, 2), 0.5)
-    assert decide(Bayesian(prior=0.1).combine(blocks, shares), thresholds).tolist() == [0, 0]
-    assert decide(Bayesian(prior=0.1, unanimity=True).combine(blocks, shares), thresholds).tolist() == [1, 0]
+    weights = np.full((2, 2), 0.5)
+    assert decide(Bayesian(prior=0.1).combine(blocks, weights), thresholds).tolist() == [0, 0]
+    assert decide(Bayesian(prior=0.1, unanimity=True).combine(blocks, weights), thresholds).tolist() == [1, 0]

@@ -74,7 +74,7 @@ def test_convolution_and_batch_norm_equal_torchs(dims, width):
     torch.testing.assert_close(weights["n.running_variance"], norm.running_var)
 
 
-def training(seed, kind="binary", people=21, names=("speech@a",), **options):
+def training_set(seed, kind="binary", people=21, names=("speech@a",), **options):
     rng = np.random.default_rng(seed)
     latent = rng.normal(size=people)
     blocks = [block_of(name, signal_sessions(rng, latent), step=1.0) for name in names]
@@ -87,13 +87,20 @@ ODD = {"conv": [7], "recurrent": [6], "dense": [3], "batch_norm": True}
 @pytest.mark.parametrize("kind", ["binary", "score"])
 @pytest.mark.parametrize(
     ("name", "table"),
-    [("mlp", {}), ("bilstm", ODD), ("cnn_bigru", ODD), ("cnn", {}), ("cross_attention", {"linear_path": False})],
+    [
+        ("mlp", {}),
+        ("bilstm", ODD),
+        ("cnn_bigru", ODD),
+        ("gru_attention", {"recurrent": [65]}),
+        ("cnn", {}),
+        ("cross_attention", {"linear_path": False}),
+    ],
 )
 def test_a_network_ends_the_same_alone_and_in_any_company(name, table, kind):
     registry = RULES if name == "cross_attention" else HEADS
     learner = registry.build(name, {"epochs": 5, "patience": 2} | table)
     names = ("face@a", "speech@a")[: 1 + (registry is RULES)]
-    training_sets = [training(seed, kind, 24 if seed == 1 else 21, names) for seed in range(7)]
+    training_sets = [training_set(seed, kind, 24 if seed == 1 else 21, names) for seed in range(7)]
     alone = learner.train_all(training_sets[-1:], False)[0].fitted.weights
     for company in (training_sets, training_sets[3:]):
         together = learner.train_all(company, False)[-1].fitted.weights
@@ -103,49 +110,49 @@ def test_a_network_ends_the_same_alone_and_in_any_company(name, table, kind):
 
 @pytest.mark.parametrize("pooling", ["mean", "mean_max", "last", "attention", "tanh_attention", "additive"])
 def test_padding_changes_nothing(pooling):
-    taught = training(0)
+    training = training_set(0)
     head = HEADS.build("cnn_bigru", {"epochs": 1, "pooling": pooling, "batch_norm": True})
-    network = head.fit(taught.blocks, taught.target, taught.inner, 0)
+    network = head.fit(training.blocks, training.target, training.inner, 0)
     facts, arrays = network.state()
     longer = head.restore(facts | {"length": facts["length"] + 5}, arrays)
-    np.testing.assert_allclose(longer.predict(taught.blocks), network.predict(taught.blocks), atol=1e-6)
+    np.testing.assert_allclose(longer.predict(training.blocks), network.predict(training.blocks), atol=1e-6)
 
 
 def test_early_stopping_returns_the_best_epochs_weights():
     rng = np.random.default_rng(0)
     block = block_of("speech@a", rng.normal(size=(40, 1, 1, 30)))
     held = np.arange(40) < 12
-    taught = training_set_of([block], target_of("binary", rng.normal(size=40)), validation=held)
+    training = training_set_of([block], target_of("binary", rng.normal(size=40)), validation=held)
 
     def predicted(**table):
-        return HEADS.build("mlp", table).fit([block], taught.target, taught.inner, 0).predict([block])
+        return HEADS.build("mlp", table).fit([block], training.target, training.inner, 0).predict([block])
 
     by_epoch = [predicted(epochs=epochs, stop_on="never") for epochs in range(1, 9)]
-    losses = [-np.log(one[held, taught.target.values[held].astype(int)]).mean() for one in by_epoch]
+    losses = [-np.log(one[held, training.target.values[held].astype(int)]).mean() for one in by_epoch]
     assert np.argmin(losses) < 7
     np.testing.assert_array_equal(predicted(epochs=8), by_epoch[np.argmin(losses)])
 
 
 def test_validation_peoples_labels_reach_no_gradient():
-    taught = training(0, validation=np.arange(21) < 6)
-    flipped = taught.target.take(np.arange(21))
+    training = training_set(0, validation=np.arange(21) < 6)
+    flipped = training.target.take(np.arange(21))
     flipped.values[:6] = 1 - flipped.values[:6]
     head = HEADS.build("lstm", {"epochs": 2, "stop_on": "never"})
-    first, second = (head.fit(taught.blocks, one, taught.inner, 0) for one in (taught.target, flipped))
-    np.testing.assert_array_equal(first.predict(taught.blocks), second.predict(taught.blocks))
+    first, second = (head.fit(training.blocks, one, training.inner, 0) for one in (training.target, flipped))
+    np.testing.assert_array_equal(first.predict(training.blocks), second.predict(training.blocks))
 
 
 def test_divergence_is_an_error():
-    taught = training(0, "score")
+    training = training_set(0, "score")
     with pytest.raises(UserError, match="learning_rate: training diverged"):
-        HEADS.build("mlp", {"learning_rate": 1e30}).fit(taught.blocks, taught.target, taught.inner, 0)
+        HEADS.build("mlp", {"learning_rate": 1e30}).fit(training.blocks, training.target, training.inner, 0)
 
 
 def test_tridep_sizes_have_the_published_layers():
     rng = np.random.default_rng(0)
     block = block_of("eeg@a", rng.normal(size=(8, 1, 60, 200)))
-    taught = training_set_of([block], target_of("binary", rng.normal(size=8)))
+    training = training_set_of([block], target_of("binary", rng.normal(size=8)))
     table = {"conv": [256, 128], "max_pool": True, "pooling": "flatten", "dense": [128], "epochs": 1}
     plain = [nn.Conv1d(200, 256, 3), nn.Conv1d(256, 128, 3), nn.Linear(1920, 128), nn.Linear(128, 2)]
-    network = HEADS.build("cnn", table).fit([block], taught.target, taught.inner, 0)
+    network = HEADS.build("cnn", table).fit([block], training.target, training.inner, 0)
     assert network.parameters() == sum(weight.numel() for layer in plain for weight in layer.parameters())

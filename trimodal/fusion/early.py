@@ -21,7 +21,7 @@ Subset = tuple[int, ...]
 class Concatenation(Ridge, Rule):
     """Closed-form ridge on the pooled features of the modalities that a session has, each encoder weighing the same.
 
-    It is fitted for each subset of the modalities, so a channel missing at test is as if it had never been there.
+    It is fitted for each subset of the modalities, so a modality missing at test is as if it had never been there.
     """
 
     def restore(self, facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> Fitted:

@@ -27,7 +27,7 @@ _HURDLE = 2.0
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """The default head's calibrated opinion, as a change from the prior in the units of a network's outputs."""
+    """The default head's calibrated prediction, as a change from the prior in the units of a network's outputs."""
 
     ridge: Fitted
     calibration: Calibration
@@ -35,7 +35,7 @@ class Evidence:
 
     @classmethod
     def fit(cls, training: TrainingSet, transform: TargetTransform) -> tuple["Evidence", np.ndarray]:
-        """Also gives the evidence on the lesson's own sessions, each with its person left out."""
+        """Also gives the evidence on the training sessions, each with its person left out."""
         (trained,), target = Ridge().train_all([training]), training.target
         scores = trained.out_of_fold(training.blocks)[:, 0]
         calibration = fit_calibration(scores, target.values, target.width, len(np.unique(training.inner.groups)))
@@ -43,14 +43,16 @@ class Evidence:
         return evidence, evidence.of_scores(scores, transform)
 
     def of_scores(self, scores: np.ndarray, transform: TargetTransform) -> np.ndarray:
-        prediction_blocks = self.calibration(scores)
+        predictions = self.calibration(scores)
         if transform.width == 1:
-            return (prediction_blocks - self.prior) / transform.spread
-        return safe_log(prediction_blocks) - safe_log(self.prior)
+            return (predictions - self.prior) / transform.spread
+        return safe_log(predictions) - safe_log(self.prior)
 
 
 @dataclass(frozen=True, eq=False)
 class BlockPreprocessor:
+    """What the network is told about one block: its tokens, and its linear evidence."""
+
     projection: Projection
     length: int
     evidence: Evidence | None
@@ -173,9 +175,8 @@ class Intermediate(Neural, Rule):
                 timed.add(block.modality)
             tokens = np.concatenate([block.values[:0], *(stream.values for stream in streams)])
             length = max((len(stream.values) for stream in streams), default=1)
-            preprocessors.append(
-                BlockPreprocessor(Projection.fit(tokens, block.scaling, self.components), length, linear)
-            )
+            projection = Projection.fit(tokens, block.scaling, self.components)
+            preprocessors.append(BlockPreprocessor(projection, length, linear))
             known.append(own is not None)
         prior = np.zeros(1) if transform.width == 1 else safe_log(training.target.prior())
         modalities = modality_numbers(training.blocks)
@@ -243,9 +244,7 @@ class Fused(Fitted):
         return {**settled, "blocks": blocks, "outlet": vars(self.transform)}, arrays
 
     def parameters(self) -> int:
-        linear = sum(
-            preprocessor.evidence.ridge.parameters() for preprocessor in self.preprocessors if preprocessor.evidence
-        )
+        linear = sum(one.evidence.ridge.parameters() for one in self.preprocessors if one.evidence)
         return count_trained(self.weights) + linear
 
     def seeds(self) -> list["Fused"]:

@@ -20,25 +20,25 @@ from trimodal.learning.target import Target
 _WEIGHT_SD = 0.3
 """How far from equal a fitted weight is expected to lie."""
 _LEAST_WEIGHT = 0.05
-"""No channel is dropped, since it may be all that a session has."""
+"""No modality is dropped, since it may be all that a session has."""
 
 _GRID_STEPS = 20
 _FLOOR = 0.05
-"""Of a stacked weight: a channel that a session has alone must still rank it."""
+"""Of a stacked weight: a modality that a session has alone must still rank it."""
 _LEAST_QUALITY = 1e-3
 _NEWTON_STEPS = 8
 
 
 class Pooling(LateRule):
-    """A rule with no more to fit than a weight for each channel."""
+    """A rule with no more to fit than a weight for each modality."""
 
     weights: Literal["fitted", "equal", "grid"] | dict[str, PositiveFloat] = "fitted"
     """`fitted` on out-of-fold predictions and shrunk toward equal; `equal`; a number for each modality; or `grid`, the
     multiples of 0.05 with the best macro-F1 or RMSE out of fold, which overfits in small cohorts."""
 
     @abstractmethod
-    def combine(self, blocks: Sequence[PredictionBlock], shares: np.ndarray) -> np.ndarray:
-        """`shares` is sessions x channels: zero where a channel is absent, and summing to one."""
+    def combine(self, blocks: Sequence[PredictionBlock], weights: np.ndarray) -> np.ndarray:
+        """`weights` is sessions x modalities: zero where a modality is absent, and summing to one."""
 
     def fit(self, blocks: Blocks, target: Target, inner: Inner, seed: int) -> Fitted:
         if isinstance(self.weights, dict):
@@ -50,10 +50,8 @@ class Pooling(LateRule):
         if self.weights == "grid":
             folds = [held_out for _, held_out in inner.folds]
             return Pooled(self, search_weights(self, cast(Sequence[PredictionBlock], blocks), target.values, folds)[0])
-        estimates = np.stack(
-            [np.where(block.present, expected_value(block.values), np.nan) for block in blocks], axis=1
-        )
-        return Pooled(self, shrunk_weights(estimates, target.values, len(np.unique(inner.groups))))
+        estimates = [np.where(block.present, expected_value(block.values), np.nan) for block in blocks]
+        return Pooled(self, shrunk_weights(np.stack(estimates, axis=1), target.values, len(np.unique(inner.groups))))
 
     def train_all(self, training_sets: Sequence[TrainingSet], held_out: bool = True) -> list[Trained]:
         """Its inputs are out of fold already, and a few shrunken weights add next to no optimism."""
@@ -73,10 +71,9 @@ class Pooled(Fitted):
     weights: np.ndarray
 
     def predict(self, blocks: Blocks) -> np.ndarray:
-        shares = normalised(np.stack([block.present for block in blocks], axis=1) * self.weights)
-        return np.where(
-            any_present(blocks)[:, None], self.rule.combine(cast(Sequence[PredictionBlock], blocks), shares), np.nan
-        )
+        weights = normalised(np.stack([block.present for block in blocks], axis=1) * self.weights)
+        combined = self.rule.combine(cast(Sequence[PredictionBlock], blocks), weights)
+        return np.where(any_present(blocks)[:, None], combined, np.nan)
 
     def state(self) -> State:
         return self.rule.fitted_facts(), {"weights": self.weights}
@@ -85,8 +82,8 @@ class Pooled(Fitted):
 class Weighted(Pooling):
     """The weighted mean of the probabilities or scores."""
 
-    def combine(self, blocks: Sequence[PredictionBlock], shares: np.ndarray) -> np.ndarray:
-        return weighted_mean([block.values for block in blocks], shares)
+    def combine(self, blocks: Sequence[PredictionBlock], weights: np.ndarray) -> np.ndarray:
+        return weighted_mean([block.values for block in blocks], weights)
 
 
 class Bayesian(Pooling):
@@ -94,9 +91,9 @@ class Bayesian(Pooling):
 
     prior: Literal["channels", "training"] | Annotated[float, Field(gt=0, lt=1)] = "channels"
     """`channels`: each one's probability holds the prior already. For two classes, `training` or a number reads the
-    channels' odds as likelihood ratios, and multiplies in the training share of positives or that number."""
+    modalities' odds as likelihood ratios, and multiplies in the training proportion of positives or that number."""
     unanimity: bool = False
-    """Where all channels decide alike, that decision stands, whatever the prior. For use with `calibrate = false`."""
+    """Where all modalities decide alike, that decision stands, whatever the prior. Use it with `calibrate = false`."""
 
     def fit(self, blocks: Blocks, target: Target, inner: Inner, seed: int) -> Fitted:
         if self.prior != "channels" and target.kind == "ordered":
@@ -108,67 +105,67 @@ class Bayesian(Pooling):
     def fitted_facts(self) -> dict[str, Any]:
         return {"prior": self.prior}
 
-    def combine(self, blocks: Sequence[PredictionBlock], shares: np.ndarray) -> np.ndarray:
+    def combine(self, blocks: Sequence[PredictionBlock], weights: np.ndarray) -> np.ndarray:
         if blocks[0].values.shape[1] == 1:
-            return weighted_mean([block.values for block in blocks], shares)
-        # The prior that each channel holds counts once, since the shares sum to one.
+            return weighted_mean([block.values for block in blocks], weights)
+        # The prior that each modality holds counts once, since the weights sum to one.
         logs = [safe_log(np.where(block.present[:, None], block.values, 1)) for block in blocks]
         prior = [1 - self.prior, self.prior] if isinstance(self.prior, float) else 1
-        posterior = normalised(np.exp(weighted_mean(logs, shares)) * prior)
+        posterior = normalised(np.exp(weighted_mean(logs, weights)) * prior)
         if not self.unanimity:
             return posterior
-        called = decide(posterior, weighted_mean([block.thresholds for block in blocks], shares))
+        called = decide(posterior, weighted_mean([block.thresholds for block in blocks], weights))
         votes = np.stack([np.where(block.present, decide(block.values, block.thresholds), np.nan) for block in blocks])
         overruled = (np.fmin.reduce(votes) == np.fmax.reduce(votes)) & (np.fmin.reduce(votes) != called)
-        return np.where(overruled[:, None], weighted_mean([block.values for block in blocks], shares), posterior)
+        return np.where(overruled[:, None], weighted_mean([block.values for block in blocks], weights), posterior)
 
 
 class SoftVoting(Weighted):
     """The plain mean of the probabilities or scores."""
 
     weights: Literal["equal"] = "equal"
-    """One channel, one vote."""
+    """One modality, one vote."""
     calibrate: bool = False
     """Calibrate the mean again, on out-of-fold predictions."""
 
 
 class Voting(Pooling):
-    """The class that most channels decide on, a tie going to the one that they lean to most. For a score, the median.
+    """The class that most modalities decide on; in a tie, the one that they lean to most. For a score, the median.
 
-    Its probability is the share of the votes, with that leaning as one more vote.
+    Its probability is the proportion of the votes, with that leaning as one more vote.
     """
 
     decides: ClassVar[bool] = True
 
     weights: Literal["equal"] = "equal"
-    """One channel, one vote."""
+    """One modality, one vote."""
     calibrate: Literal[False] = False
     """Always off: the majority decides."""
 
-    def combine(self, blocks: Sequence[PredictionBlock], shares: np.ndarray) -> np.ndarray:
-        width, voters = blocks[0].values.shape[1], (shares > 0).sum(axis=1, keepdims=True)
+    def combine(self, blocks: Sequence[PredictionBlock], weights: np.ndarray) -> np.ndarray:
+        width, voters = blocks[0].values.shape[1], (weights > 0).sum(axis=1, keepdims=True)
         if width == 1:
-            ranked = np.sort(np.where(shares > 0, np.hstack([block.values for block in blocks]), np.nan), axis=1)
+            ranked = np.sort(np.where(weights > 0, np.hstack([block.values for block in blocks]), np.nan), axis=1)
             return np.take_along_axis(ranked, np.hstack([(voters - 1) // 2, voters // 2]), axis=1).mean(axis=1)[:, None]
         votes = weighted_mean(
-            [decide(block.values, block.thresholds)[:, None] == np.arange(width) for block in blocks], shares
+            [decide(block.values, block.thresholds)[:, None] == np.arange(width) for block in blocks], weights
         )
-        lean = weighted_mean([leaning(block.values, block.thresholds) for block in blocks], shares)
+        lean = weighted_mean([leaning(block.values, block.thresholds) for block in blocks], weights)
         return (votes * voters + lean) / (voters + 1)
 
 
-def weighted_mean(channels: Sequence[np.ndarray], shares: np.ndarray) -> np.ndarray:
-    """Of channels that are each sessions x width, whatever they hold where their share is zero."""
-    weights = shares.T[..., None]
-    return (np.where(weights > 0, np.stack(channels), 0) * weights).sum(axis=0)
+def weighted_mean(arrays: Sequence[np.ndarray], weights: np.ndarray) -> np.ndarray:
+    """Of arrays that are each sessions x width, whatever they hold where their weight is zero."""
+    each = weights.T[..., None]
+    return (np.where(each > 0, np.stack(arrays), 0) * each).sum(axis=0)
 
 
 def shrunk_weights(estimates: np.ndarray, truth: np.ndarray, people: int) -> np.ndarray:
-    """Least-squares weights of out-of-fold `estimates`, (..., sessions, channels) with NaN for absent, shrunk to equal.
+    """Least-squares weights, shrunk to equal, of out-of-fold `estimates`: (..., sessions, modalities), NaN if absent.
 
-    Calibrated and independent channels simply add, so the prior is a weight of one each; redundant ones get less.
+    Calibrated and independent modalities simply add, so the prior is a weight of one each; redundant ones get less.
     """
-    sessions, channels = estimates.shape[-2:]
+    sessions, modalities = estimates.shape[-2:]
     present = ~np.isnan(estimates)
     known = np.where(present, estimates, 0)
     centre = known.sum(axis=-2, keepdims=True) / np.maximum(present.sum(axis=-2, keepdims=True), 1)
@@ -178,7 +175,7 @@ def shrunk_weights(estimates: np.ndarray, truth: np.ndarray, people: int) -> np.
     wanted = ((truth - truth.mean(axis=-1, keepdims=True)) / spread)[..., None]
     pull = sessions / people / _WEIGHT_SD**2
     across = deviations.swapaxes(-1, -2)
-    weights = np.linalg.solve(across @ deviations + pull * np.eye(channels), across @ wanted + pull)
+    weights = np.linalg.solve(across @ deviations + pull * np.eye(modalities), across @ wanted + pull)
     return normalised(np.maximum(weights[..., 0], _LEAST_WEIGHT))
 
 
@@ -190,9 +187,7 @@ def search_weights(
     The score is macro-F1, or RMSE. A tie goes to the smaller spread over folds. Being a maximum, that score is
     optimistic for these sessions.
     """
-    edges = np.array(
-        [(0, *thresholds, _GRID_STEPS) for thresholds in combinations(range(1, _GRID_STEPS), len(blocks) - 1)]
-    )
+    edges = np.array([(0, *inner, _GRID_STEPS) for inner in combinations(range(1, _GRID_STEPS), len(blocks) - 1)])
     grid, width = np.diff(edges) / _GRID_STEPS, blocks[0].values.shape[1]
     present = normalised(np.stack([block.present for block in blocks], axis=1))
     thresholds = weighted_mean([block.thresholds for block in blocks], present)
@@ -213,10 +208,10 @@ def _fold_score(decided: np.ndarray, truth: np.ndarray, width: int) -> np.ndarra
 
 
 class Stacking(LateRule):
-    """Logistic regression on the channels' out-of-fold log-odds, or linear regression on their scores."""
+    """Logistic regression on the modalities' out-of-fold log-odds, or linear regression on their scores."""
 
     spread: PositiveFloat = 0.4
-    """The prior SD of a weight about one, which is right for calibrated channels that are independent."""
+    """The prior SD of a weight about one, which is right for calibrated modalities that are independent."""
 
     def fit(self, blocks: Blocks, target: Target, inner: Inner, seed: int) -> Fitted:
         prior = target.prior()
@@ -257,9 +252,9 @@ class Stacked(Fitted):
 
 
 def _evidence(blocks: Blocks, prior: np.ndarray) -> np.ndarray:
-    """Channels x sessions x width: how far each opinion lies from the prior. An absent channel says nothing."""
-    prediction_blocks = np.stack([np.where(block.present[:, None], block.values, prior) for block in blocks])
-    return prediction_blocks - prior if len(prior) == 1 else safe_log(prediction_blocks) - safe_log(prior)
+    """Modalities x sessions x width: how far each prediction lies from the prior. An absent modality says nothing."""
+    predictions = np.stack([np.where(block.present[:, None], block.values, prior) for block in blocks])
+    return predictions - prior if len(prior) == 1 else safe_log(predictions) - safe_log(prior)
 
 
 def _combined(evidence: np.ndarray, weights: np.ndarray, prior: np.ndarray) -> np.ndarray:
@@ -268,7 +263,7 @@ def _combined(evidence: np.ndarray, weights: np.ndarray, prior: np.ndarray) -> n
 
 
 class QualityWeighted(Weighted):
-    """The weighted mean, with each channel's weight multiplied by its quality in that session."""
+    """The weighted mean, with each modality's weight multiplied by its quality in that session."""
 
     power: float = Field(2, ge=0, le=16)
     """The quality is raised to this first."""

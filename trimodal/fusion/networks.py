@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from trimodal.heads.nets.layers import SHUT, Net, Tensors, along, attended, masked_mean
+from trimodal.heads.nets.layers import MASKED, Net, Tensors, along, attended, masked_mean
 
 Body = Callable[[Net, Tensors, Tensor, Sequence[int]], Tensor]
 """From the inputs and the blocks that are present, members x examples x blocks, to one vector an example."""
@@ -19,8 +19,8 @@ def fuse(
     """The body's output starts at zero, and is added to the prior and to each present modality's linear evidence."""
     present = net.dropping_modalities(inputs["present"], modalities, modality_dropout)
     owners = torch.tensor(modalities, device=present.device)
-    shares = present / (present.float() @ (owners[:, None] == owners).float()).clamp(min=1)
-    linear = inputs["prior"] + (inputs["evidence"] * shares[..., None]).sum(dim=2)
+    proportions = present / (present.float() @ (owners[:, None] == owners).float()).clamp(min=1)
+    linear = inputs["prior"] + (inputs["evidence"] * proportions[..., None]).sum(dim=2)
     features = net.dropout(body(net, inputs, present, modalities), dropout)
     return linear + net.dense("output", features, linear.shape[-1], gain=0)
 
@@ -38,17 +38,17 @@ def cross_attend(
     # Scores are keys x queries, and a key is the token itself: one map on the queries does the work of two.
     queries = net.dense("query", tokens, heads * width, gain=width**-0.5).unflatten(-1, (heads, width)).flatten(2, 3)
     scores = (tokens @ queries.mT).unflatten(-1, (-1, heads))
-    scores = scores + ((1 - real[..., None] * foreign) * SHUT)[..., None]
+    scores = scores + ((1 - real[..., None] * foreign) * MASKED)[..., None]
     if "times" in inputs:
         scores = scores + _nearness(inputs)[..., None] * along(net.weight("nearness", (heads,), centre=2), scores)
     gathered = scores.flatten(-2).softmax(dim=2).mT @ tokens
     found = net.dense("value", gathered.unflatten(2, (-1, heads)).flatten(-2), width, gain=3**0.5)
     # Every present block has the same weight, however many tokens it has; a modality on its own finds nothing.
     same_block = torch.tensor(blocks, device=tokens.device)
-    shares = real / (real @ (same_block[:, None] == same_block).float()).clamp(min=1)
-    shares = shares / shares.sum(dim=-1, keepdim=True).clamp(min=1)
-    joint = (tokens * found * (shares * (real @ foreign > 0))[..., None]).sum(dim=2)
-    own = (tokens * shares[..., None]).sum(dim=2)
+    proportions = real / (real @ (same_block[:, None] == same_block).float()).clamp(min=1)
+    proportions = proportions / proportions.sum(dim=-1, keepdim=True).clamp(min=1)
+    joint = (tokens * found * (proportions * (real @ foreign > 0))[..., None]).sum(dim=2)
+    own = (tokens * proportions[..., None]).sum(dim=2)
     return torch.cat([joint, net.dense("hidden", torch.cat([own, joint], dim=-1), width).relu()], dim=-1)
 
 

@@ -15,8 +15,9 @@ from trimodal.learning.learner import Blocks, Fitted, Inner, Learner, State
 from trimodal.learning.scaling import Scaler
 from trimodal.learning.target import Target
 
-_IF_SAVED = "For a saved model, install the version of scikit-learn that its run.json names."
 Ranker = Literal["fisher", "mutual_information", "pearson"]
+
+_IF_SAVED = "For a saved model, install the version of scikit-learn that its run.json names."
 
 
 class EstimatorHead(Learner):

@@ -34,7 +34,7 @@ class Neural(Learner):
     weight_decay: float = Field(0, ge=0)
     """Decoupled for `adamw`, and added to the gradient otherwise."""
     dropout: float = Field(0.2, ge=0, lt=1)
-    """The share of units dropped in training."""
+    """The proportion of units dropped in training."""
     stop_on: Literal["loss", "accuracy", "never"] = "loss"
     """Keep the epoch that does best on held-out training people (for a score, `accuracy` is the absolute error).
     `never` keeps the last epoch."""
@@ -94,9 +94,9 @@ class TargetTransform:
 
 def joined(members: Sequence[Arrays]) -> Arrays:
     """Several networks' weights along their first axis."""
-    return (
-        members[0] if len(members) == 1 else {name: np.concatenate([m[name] for m in members]) for name in members[0]}
-    )
+    if len(members) == 1:
+        return members[0]
+    return {name: np.concatenate([member[name] for member in members]) for name in members[0]}
 
 
 def parted(weights: Arrays, seeds: int) -> list[Arrays]:

@@ -38,7 +38,7 @@ class RidgePath:
         """For `truth`, rows x targets: the dual coefficients and the leave-person-out scores, both of that shape.
 
         Each penalty's scores are brought to unit spread and averaged, weighted by how they correlate with the truth of
-        the people left out: squared error would punish a large penalty for a scale that calibration mends. A score is
+        the people left out: squared error would punish a large penalty for a scale that calibration fixes. A score is
         a prediction less the mean of those who were left in, which on its own would run against the truth.
         """
         centred = truth - truth.mean(axis=0)

@@ -90,7 +90,7 @@ class Search(Learner):
         return self._kind.parse(table, place)
 
     def _search(self, training: TrainingSet) -> dict[str, Any]:
-        """The sampler is seeded, so replaying the losses that the memo holds resumes it exactly."""
+        """The sampler is seeded, so replaying the losses that the checkpoints hold resumes it exactly."""
         import optuna
 
         optuna.logging.set_verbosity(optuna.logging.WARNING)

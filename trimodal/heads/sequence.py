@@ -83,10 +83,8 @@ class SequenceHead(Layout, Neural):
         waiting: list[tuple[Network, list[TrainingTask], Forward]] = []
         for number, training in enumerate(training_sets, 1):
             waiting.append(self._prepare(training))
-            if (
-                number == len(training_sets)
-                or sum(own[0].inputs["tokens"].nbytes for _, own, _ in waiting) > _HELD_BYTES
-            ):
+            held_bytes = sum(tasks[0].inputs["tokens"].nbytes for _, tasks, _ in waiting)
+            if number == len(training_sets) or held_bytes > _HELD_BYTES:
                 fits += self._train(waiting)
                 waiting = []
         return fits
@@ -101,10 +99,10 @@ class SequenceHead(Layout, Neural):
         examples, rows = self.examples(blocks)
         reader, transform = Reader.fit(examples, blocks, self.components), TargetTransform.of(training.target)
         inputs, truth = reader(examples, blocks, self), transform.truth(training.target.values[rows])
-        sides = [self._held_out(training.inner.take(rows), seed) for seed in range(self.seeds)]
+        held_out = [self._held_out(training.inner.take(rows), seed) for seed in range(self.seeds)]
         tasks = [
             TrainingTask(inputs, truth, np.flatnonzero(~held), np.flatnonzero(held), (training.seed, seed))
-            for seed, held in enumerate(sides)
+            for seed, held in enumerate(held_out)
         ]
         return Network(self, reader, transform, {}), tasks, self.forward(reader, blocks, transform.width)
 
@@ -181,7 +179,7 @@ class Network(Fitted):
 
 
 def _vote(predictions: np.ndarray) -> np.ndarray:
-    """The share of the votes, with the mean probability as one more."""
+    """The proportion of the votes, with the mean probability as one more."""
     if predictions.shape[1] == 1:
         return np.median(predictions, axis=0)
     votes = np.bincount(predictions.argmax(axis=1), minlength=predictions.shape[1])

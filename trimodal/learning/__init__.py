@@ -1,1 +1,1 @@
-"""The types that heads, fusion rules and the protocol share."""
+"""The types that heads, fusion rules and cross-validation share."""

@@ -1,7 +1,7 @@
 """From probabilities to a class.
 
-A decision is a vector of cuts, one for each class: the class whose probability most exceeds its cut wins. For two
-classes, the cuts (1 - t, t) are the threshold t.
+Each class has a threshold, and the class whose probability most exceeds its own wins. For two classes, the usual
+threshold t is the pair (1 - t, t).
 """
 
 from typing import Annotated, Literal
@@ -18,9 +18,9 @@ class DecisionSettings(Settings):
     """How probabilities become classes. Whatever is fitted here is fitted inside each fold."""
 
     threshold: Literal["prevalence", "f1", "sensitivity"] | Annotated[float, Field(gt=0, lt=1)] = "prevalence"
-    """`prevalence`: the training share of positives, which weighs the classes equally and needs no search. `f1`: the
-    best macro-F1 out of fold. `sensitivity`: the highest threshold that reaches `sensitivity` out of fold. Or a fixed
-    number. Ordered classes take the most probable class with a number, and otherwise `prevalence`."""
+    """`prevalence`: the training proportion of positives, which weighs the classes equally and needs no search. `f1`:
+    the best macro-F1 out of fold. `sensitivity`: the highest threshold that reaches `sensitivity` out of fold. Or a
+    fixed number. Ordered classes take the most probable class with a number, and otherwise `prevalence`."""
     sensitivity: float = Field(0.9, gt=0, le=1)
     """The sensitivity to reach."""
 
@@ -30,9 +30,8 @@ class DecisionSettings(Settings):
     def thresholds(self, target: Target, out_of_fold: np.ndarray | None) -> np.ndarray:
         """`out_of_fold` holds calibrated probabilities; it is needed only where the threshold is searched for."""
         if isinstance(self.threshold, float):
-            return (
-                np.array([1 - self.threshold, self.threshold]) if target.width == 2 else equal_thresholds(target.width)
-            )
+            pair = np.array([1 - self.threshold, self.threshold])
+            return pair if target.width == 2 else equal_thresholds(target.width)
         if not self.searches(target):
             return target.prior()
         assert out_of_fold is not None

@@ -80,7 +80,7 @@ class TrainingSet:
     inner: Inner
     seed: int
     checkpoints: Checkpoints | None = None
-    """This lesson's own, for a learner that wants to resume part-way through."""
+    """Its own, for a learner that wants to resume part-way through."""
 
     def take(self, rows: np.ndarray) -> "TrainingSet":
         return TrainingSet(
@@ -88,12 +88,10 @@ class TrainingSet:
         )
 
     def having(self, blocks: Blocks) -> tuple["TrainingSet | None", np.ndarray]:
-        """The lesson on the rows that have one of these blocks, or None if they are too few; and those rows."""
+        """The training set of the rows that have one of these blocks, or None if they are too few; and those rows."""
         rows = np.flatnonzero(any_present(blocks))
-        training = (
-            self if len(rows) == len(self.target.values) else replace(self.take(rows), checkpoints=self.checkpoints)
-        )
-        return training if can_learn_from(training.target, training.inner.groups) else None, rows
+        own = self if len(rows) == len(self.target.values) else replace(self.take(rows), checkpoints=self.checkpoints)
+        return own if can_learn_from(own.target, own.inner.groups) else None, rows
 
 
 class Fitted(ABC):
@@ -121,14 +119,14 @@ class Fitted(ABC):
 class Trained:
     fitted: Fitted
     out_of_fold: Callable[[Blocks], np.ndarray]
-    """Takes the lesson's blocks, some perhaps masked, and predicts each session by a fit that left its person out."""
+    """Takes the training blocks, some perhaps masked, and predicts each session by a fit that left its person out."""
     seeds: Sequence["Trained"] = ()
 
     @classmethod
-    def rotating(cls, fitted: Fitted, inner: Inner, fits: Sequence[Fitted]) -> "Trained":
+    def from_folds(cls, fitted: Fitted, inner: Inner, fits: Sequence[Fitted]) -> "Trained":
         """`fits` has one for each inner fold, or none if no out-of-fold prediction will be asked for."""
         by_seed = zip(fitted.seeds(), *(fit.seeds() for fit in fits), strict=True)
-        return cls(fitted, _Rotation(inner, fits), [cls.rotating(one, inner, rest) for one, *rest in by_seed])
+        return cls(fitted, _OutOfFold(inner, fits), [cls.from_folds(one, inner, rest) for one, *rest in by_seed])
 
 
 class Learner(Component):
@@ -163,27 +161,19 @@ class Learner(Component):
         return float("inf")
 
     def fit_all(self, training_sets: Sequence[TrainingSet]) -> list[Fitted]:
-        """Override it to fit independent lessons together. None may influence another."""
+        """Override it to fit independent training sets together. None may influence another."""
         return [self.fit(training.blocks, training.target, training.inner, training.seed) for training in training_sets]
 
     def train_all(self, training_sets: Sequence[TrainingSet], held_out: bool = True) -> list[Trained]:
-        """Fit each lesson and, if `held_out`, its inner folds too. Override it where there is a closed form."""
-        parts = [
-            [training.take(rows) for rows, _ in training.inner.folds] if held_out else [] for training in training_sets
-        ]
-        fits = iter(
-            self.fit_all(
-                [one for training, inner in zip(training_sets, parts, strict=True) for one in (training, *inner)]
-            )
-        )
-        return [
-            Trained.rotating(next(fits), training.inner, [next(fits) for _ in inner])
-            for training, inner in zip(training_sets, parts, strict=True)
-        ]
+        """Fit each training set and, if `held_out`, its inner folds too. Override it where there is a closed form."""
+        folds = [[whole.take(rows) for rows, _ in whole.inner.folds] if held_out else [] for whole in training_sets]
+        pairs = list(zip(training_sets, folds, strict=True))
+        fits = iter(self.fit_all([one for whole, parts in pairs for one in (whole, *parts)]))
+        return [Trained.from_folds(next(fits), whole.inner, [next(fits) for _ in parts]) for whole, parts in pairs]
 
 
 @dataclass(frozen=True)
-class _Rotation:
+class _OutOfFold:
     inner: Inner
     fits: Sequence[Fitted]
 

@@ -48,7 +48,7 @@ class Target:
         return len(self.classes) or 1
 
     def prior(self) -> np.ndarray:
-        """The prediction of one who knows the labels alone: each class's share, or the mean score."""
+        """The prediction of one who knows the labels alone: each class's proportion, or the mean score."""
         if self.kind == "score":
             return self.values.mean(keepdims=True)
         return np.bincount(self.values.astype(int), minlength=self.width) / len(self.values)

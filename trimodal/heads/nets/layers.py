@@ -13,7 +13,7 @@ Tensors = dict[str, Tensor]
 Forward = Callable[["Net", Tensors], Tensor]
 """From inputs, each members x examples x ..., to members x examples x outputs."""
 
-SHUT = -1e9
+MASKED = -1e9
 """Added to a score that a softmax must ignore."""
 ALIGNED = 4
 """BLAS rounds by a matrix's address, so each member's size is a multiple of this, and its place does not matter."""
@@ -44,7 +44,7 @@ class Net:
         return self._in_precision(_affine, x, weight, offset)
 
     def conv(self, name: str, x: Tensor, width: int, bias: bool = True) -> Tensor:
-        """Kernel 3 along the last axis but one, which must hold zeros where masked. It shifts the narrower side."""
+        """Kernel 3 along the last axis but one, which must hold zeros where masked. It shifts the narrower tensor."""
         if x.shape[-1] <= width:
             edged = functional.pad(x, (0, 0, 1, 1))
             return self.dense(name, torch.cat([edged[..., :-2, :], x, edged[..., 2:, :]], dim=-1), width, bias)
@@ -121,7 +121,7 @@ class Net:
 
 
 @dataclass(eq=False)
-class Survey(Net):
+class Trace(Net):
     """A pass on zero weights that notes each weight's shape, bound and centre."""
 
     asked: dict[str, tuple[tuple[int, ...], float, float]] = field(default_factory=dict)
@@ -207,4 +207,4 @@ def masked_mean(x: Tensor, mask: Tensor) -> Tensor:
 
 def attended(x: Tensor, scores: Tensor, mask: Tensor) -> Tensor:
     """The mean over the last axis but one, weighted by a softmax of the real tokens' scores, which are ... x 1."""
-    return (x * (scores[..., 0].masked_fill(~mask, SHUT).softmax(dim=-1) * mask)[..., None]).sum(dim=-2)
+    return (x * (scores[..., 0].masked_fill(~mask, MASKED).softmax(dim=-1) * mask)[..., None]).sum(dim=-2)

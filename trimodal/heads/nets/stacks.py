@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from trimodal.heads.nets.layers import SHUT, Net, Tensors, attended, masked_mean
+from trimodal.heads.nets.layers import MASKED, Net, Tensors, attended, masked_mean
 from trimodal.heads.neural import Layout, Stack
 
 _ADDITIVE_UNITS = 128
@@ -79,7 +79,7 @@ def _pooled(net: Net, name: str, x: Tensor, mask: Tensor, stack: Stack) -> Tenso
         case "mean":
             return masked_mean(x, mask)
         case "max" | "mean_max":
-            highest = (x + ~mask[..., None] * SHUT).amax(dim=2) * mask[..., :1]
+            highest = (x + ~mask[..., None] * MASKED).amax(dim=2) * mask[..., :1]
             return highest if stack.pooling == "max" else torch.cat([masked_mean(x, mask), highest], dim=-1)
         case "last":
             last = _at(x, (mask.sum(dim=-1, keepdim=True) - 1).clamp(min=0))[:, :, 0]

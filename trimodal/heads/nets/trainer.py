@@ -11,11 +11,11 @@ from torch import Tensor
 
 from trimodal.errors import UserError
 from trimodal.hardware import torch_device
-from trimodal.heads.nets.layers import ALIGNED, Forward, Net, Survey, Tensors
+from trimodal.heads.nets.layers import ALIGNED, Forward, Net, Tensors, Trace
 from trimodal.heads.neural import Arrays, Neural, TrainingTask, filled, joined
 
 Ensemble = Sequence[TrainingTask]
-"""Networks of one lesson that stop together, on their pooled validation loss."""
+"""Networks of one training set that stop together, on their pooled validation loss."""
 
 _OPTIMISERS = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "adamax": torch.optim.Adamax}
 _NUMBERS_TOGETHER = 2**21
@@ -30,56 +30,54 @@ def train(
     start: Arrays | None = None,
     hurdle: float | None = None,
 ) -> list[Arrays]:
-    """Each team's weights. With a `hurdle`, the untrained network stays unless the summed loss falls by that much."""
-    alike: dict[tuple[Survey, int, int, int, int], list[int]] = defaultdict(list)
-    surveys: dict[tuple, Survey] = {}
+    """Each ensemble's weights. With a `hurdle`, the initial ones stay unless the summed loss falls by that much."""
+    alike: dict[tuple[Trace, int, int, int, int], list[int]] = defaultdict(list)
+    traces: dict[tuple, Trace] = {}
     trained = {}
-    with computing() as device:
+    with _computing() as device:
         for number, ensemble in enumerate(ensembles):
             inputs = ensemble[0].inputs
-            if (shapes := tuple((name, x.shape[1:]) for name, x in inputs.items())) not in surveys:
-                surveys[shapes] = Survey({})
-                forward(surveys[shapes], on_device({name: x[None, :1] for name, x in inputs.items()}, "cpu"))
-            alike[surveys[shapes], len(ensemble), *_geometry(ensemble, surveys[shapes], settings)].append(number)
-        for (survey, size, steps, batch, room), numbers in alike.items():
+            if (shapes := tuple((name, x.shape[1:]) for name, x in inputs.items())) not in traces:
+                traces[shapes] = Trace({})
+                forward(traces[shapes], _on_device({name: x[None, :1] for name, x in inputs.items()}, "cpu"))
+            alike[traces[shapes], len(ensemble), *_geometry(ensemble, traces[shapes], settings)].append(number)
+        for (trace, size, steps, batch, room), numbers in alike.items():
             for together in np.array_split(numbers, ceil(len(numbers) / room)):
-                # BLAS rounds a batch of one differently, so a network that could have had company trains with a twin.
-                twins = 2 if room > 1 and len(together) * size == 1 else 1
-                cohort = _Cohort([ensembles[number] for number in together] * twins, forward, settings, device)
-                weights = cohort.train(cohort.initial(survey, start), steps, batch, hurdle)
+                # BLAS rounds a batch of one differently, so a small network on its own trains beside a copy.
+                copies = 2 if room > 1 and len(together) * size == 1 else 1
+                group = _Group([ensembles[number] for number in together] * copies, forward, settings, device)
+                weights = group.train(group.initial(trace, start), steps, batch, hurdle)
                 for place, number in enumerate(together):
                     trained[number] = {name: all_[place * size : (place + 1) * size] for name, all_ in weights.items()}
     return [trained[number] for number in range(len(ensembles))]
 
 
-def _geometry(ensemble: Ensemble, survey: Survey, settings: Neural) -> tuple[int, int, int]:
-    """The steps of an epoch, the rows of a batch, and how many such teams may train together."""
+def _geometry(ensemble: Ensemble, trace: Trace, settings: Neural) -> tuple[int, int, int]:
+    """The steps of an epoch, the rows of a batch, and how many such ensembles may train together."""
     examples = min(max(len(task.train) for task in ensemble), settings.epoch_size or np.inf)
     steps = ceil(examples / settings.batch)
     batch = ceil(examples / steps / ALIGNED) * ALIGNED
-    load = len(ensemble) * (batch * survey.activations + sum(prod(shape) for shape, _, _ in survey.asked.values()))
+    load = len(ensemble) * (batch * trace.activations + sum(prod(shape) for shape, _, _ in trace.asked.values()))
     room = _NUMBERS_TOGETHER // load
     return (steps, batch, room) if room > 1 else (steps, ceil(examples / steps), 1)
 
 
-class _Cohort:
-    """Teams whose steps have the same shape. A team that has stopped goes on being computed, and is ignored."""
+class _Group:
+    """Ensembles whose steps have the same shape. One that has stopped goes on being computed, and is ignored."""
 
     def __init__(self, ensembles: Sequence[Ensemble], forward: Forward, settings: Neural, device: str) -> None:
         self.forward, self.settings, self.device, self.ensembles = forward, settings, device, len(ensembles)
         tasks = [task for ensemble in ensembles for task in ensemble]
-        training_sets = {id(task.inputs): task for task in tasks}
-        offsets = dict(
-            zip(training_sets, np.cumsum([0, *(len(one.truth) for one in training_sets.values())]), strict=False)
-        )
-        self.data = on_device(joined([one.inputs | {"truth": one.truth} for one in training_sets.values()]), device)
-        self.training = [task.train + offsets[id(task.inputs)] for task in tasks]
-        self.validation = [task.validation + offsets[id(task.inputs)] for task in tasks]
+        distinct = {id(task.inputs): task.inputs | {"truth": task.truth} for task in tasks}
+        starts = dict(zip(distinct, np.cumsum([0, *(len(one["truth"]) for one in distinct.values())]), strict=False))
+        self.data = _on_device(joined(list(distinct.values())), device)
+        self.training = [task.train + starts[id(task.inputs)] for task in tasks]
+        self.validation = [task.validation + starts[id(task.inputs)] for task in tasks]
         self.streams = [np.random.default_rng(task.seed) for task in tasks]
 
-    def initial(self, survey: Survey, start: Arrays | None) -> Tensors:
+    def initial(self, trace: Trace, start: Arrays | None) -> Tensors:
         weights = {}
-        for name, (shape, bound, centre) in survey.asked.items():
+        for name, (shape, bound, centre) in trace.asked.items():
             array = weights[name] = np.zeros((len(self.streams), *shape), dtype=np.float32)
             for own, stream in zip(array, self.streams if bound else (), strict=False):
                 stream.random(dtype=np.float32, out=own)
@@ -92,7 +90,7 @@ class _Cohort:
                         "layers in both runs."
                     )
                 array[:] = start[name][0]
-        return on_device(weights, self.device)
+        return _on_device(weights, self.device)
 
     def train(self, weights: Tensors, steps: int, batch: int, hurdle: float | None) -> Arrays:
         settings, stopping = self.settings, self.settings.stop_on != "never"
@@ -104,11 +102,11 @@ class _Cohort:
         waited = np.zeros(self.ensembles, dtype=int)
         for _ in range(settings.epochs):
             for examples, live in zip(*self._epoch(steps, batch), strict=True):
-                inputs = gathered(self.data, examples)
+                inputs = _gathered(self.data, examples)
                 with torch.enable_grad():
                     found = self.forward(Net(weights, self.streams, live, settings.precision), inputs)
-                    shares = live / live.sum(dim=1, keepdim=True).clamp(min=1)
-                    loss = (_losses(found, inputs["truth"], "loss") * shares).sum()
+                    proportions = live / live.sum(dim=1, keepdim=True).clamp(min=1)
+                    loss = (_losses(found, inputs["truth"], "loss") * proportions).sum()
                 loss.backward()
                 optimiser.step()
                 optimiser.zero_grad()
@@ -129,19 +127,19 @@ class _Cohort:
         return result
 
     def _epoch(self, steps: int, batch: int) -> tuple[Tensor, Tensor]:
-        """Steps x members x batch: the examples, and which are real. They are dealt to the steps in turn."""
+        """Steps x members x batch: the examples, and which are real. Each goes to the next step in turn."""
         orders = [stream.permutation(own) for stream, own in zip(self.streams, self.training, strict=True)]
         examples, live = filled([order[: self.settings.epoch_size] for order in orders], steps * batch)
-        dealt = [array.reshape(-1, batch, steps).transpose(2, 0, 1) for array in (examples, live)]
-        return self._tensor(dealt[0]), self._tensor(dealt[1])
+        by_step = [array.reshape(-1, batch, steps).transpose(2, 0, 1) for array in (examples, live)]
+        return self._tensor(by_step[0]), self._tensor(by_step[1])
 
     def _errors(self, weights: Tensors) -> np.ndarray:
-        """Each team's summed validation loss."""
+        """Each ensemble's summed validation loss."""
         examples, live = filled(self.validation)
         with torch.no_grad():
             losses = [
                 _losses(self.forward(Net(weights), part), part["truth"], self.settings.stop_on)
-                for part in portions(self.data, self._tensor(examples))
+                for part in _chunks(self.data, self._tensor(examples))
             ]
         each = np.where(live, torch.cat(losses, dim=1).cpu().numpy(), 0)
         return each.reshape(self.ensembles, -1).sum(axis=1, dtype=float)
@@ -160,7 +158,7 @@ def _losses(found: Tensor, truth: Tensor, measure: str) -> Tensor:
 
 
 @contextmanager
-def computing() -> Iterator[str]:
+def _computing() -> Iterator[str]:
     """The device, with one CPU thread, since a sum's rounding depends on how many threads share it."""
     threads, device = torch.get_num_threads(), torch_device()
     torch.set_num_threads(1)
@@ -170,24 +168,24 @@ def computing() -> Iterator[str]:
         torch.set_num_threads(threads)
 
 
-def on_device(arrays: Arrays, device: str) -> Tensors:
+def _on_device(arrays: Arrays, device: str) -> Tensors:
     return {name: torch.from_numpy(np.require(array, None, ["C", "W"])).to(device) for name, array in arrays.items()}
 
 
-def gathered(inputs: Tensors, examples: torch.Tensor) -> Tensors:
+def _gathered(inputs: Tensors, examples: torch.Tensor) -> Tensors:
     """`examples` is members x examples."""
     return {name: x.index_select(0, examples.flatten()).unflatten(0, examples.shape) for name, x in inputs.items()}
 
 
-def portions(inputs: Tensors, examples: torch.Tensor) -> Iterator[Tensors]:
-    """The same in parts of bounded size."""
+def _chunks(inputs: Tensors, examples: torch.Tensor) -> Iterator[Tensors]:
+    """The examples in parts of bounded size."""
     size = len(examples) * sum(x[0].numel() for x in inputs.values())
-    return (gathered(inputs, part) for part in examples.split(max(1, _ELEMENTS_AT_ONCE // size), dim=1))
+    return (_gathered(inputs, part) for part in examples.split(max(1, _ELEMENTS_AT_ONCE // size), dim=1))
 
 
 def outputs(forward: Forward, weights: Arrays, inputs: Arrays, examples: np.ndarray | None = None) -> np.ndarray:
     """Members x examples x outputs, for each member's own `examples` or for all."""
-    with computing() as device, torch.no_grad():
+    with _computing() as device, torch.no_grad():
         net, parts = _opened(weights, inputs, examples, device)
         return torch.cat([forward(net, part) for part in parts], dim=1).cpu().numpy()
 
@@ -195,7 +193,7 @@ def outputs(forward: Forward, weights: Arrays, inputs: Arrays, examples: np.ndar
 def gradient_times_input(forward: Forward, weights: Arrays, inputs: Arrays) -> np.ndarray:
     """Members x examples x outputs x dims, summed over the tokens."""
     found = []
-    with computing() as device, torch.enable_grad():
+    with _computing() as device, torch.enable_grad():
         net, parts = _opened(weights, inputs, None, device)
         for part in parts:
             tokens = part["tokens"].requires_grad_()
@@ -209,4 +207,4 @@ def gradient_times_input(forward: Forward, weights: Arrays, inputs: Arrays) -> n
 def _opened(weights: Arrays, inputs: Arrays, examples: np.ndarray | None, device: str) -> tuple[Net, Iterator[Tensors]]:
     if examples is None:
         examples = np.tile(np.arange(len(inputs["mask"])), (len(weights["output.weight"]), 1))
-    return Net(on_device(weights, device)), portions(on_device(inputs, device), torch.from_numpy(examples).to(device))
+    return Net(_on_device(weights, device)), _chunks(_on_device(inputs, device), torch.from_numpy(examples).to(device))
