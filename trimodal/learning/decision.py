@@ -65,8 +65,6 @@ def decide(predictions: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
     """The index of each session's class, or its score; NaN where it abstains."""
     if predictions.shape[-1] == 1:
         return predictions[..., 0]
-    if predictions.shape[-1] == 2:
-        chosen = predictions[..., 1] > thresholds[..., 1]
-    else:
-        chosen = leaning(predictions, thresholds).argmax(axis=-1)
+    binary = predictions.shape[-1] == 2
+    chosen = predictions[..., 1] > thresholds[..., 1] if binary else leaning(predictions, thresholds).argmax(axis=-1)
     return np.where(np.isnan(predictions[..., 0]), np.nan, chosen)

@@ -145,8 +145,8 @@ class Trace(Net):
 def has_bfloat16(device: str) -> bool:
     if device == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    # Older versions of torch have no public way to ask a CPU.
-    return device == "cpu" and getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16", False)
+    can_ask = device == "cpu" and hasattr(torch.cpu, "get_capabilities")  # older versions have no public way
+    return can_ask and torch.cpu.get_capabilities().get("avx512_bf16", False)
 
 
 def _affine(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
