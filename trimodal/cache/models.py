@@ -1,10 +1,12 @@
 """Finding pretrained models: a folder, then `TRIMODAL_MODELS`, then the download cache, then a download."""
 
+import gc
 import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
@@ -12,7 +14,8 @@ from pathlib import Path
 
 from trimodal.cache.disk import cache_folder, digest, remembered_for_file
 from trimodal.errors import UserError
-from trimodal.files import replacing, write_atomically
+from trimodal.files import new_folder, replacing, write_atomically
+from trimodal.watchdog import heartbeat
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _TIMEOUT_SECONDS = 20
@@ -85,6 +88,20 @@ def copy_to(ref: ModelRef, folder: Path) -> Model:
 def weight_files(folder: Path) -> list[Path]:
     """The files of a model's folder that hold its weights."""
     return [folder / name for name in _weights(_model_files(folder))]
+
+
+def convert_once(folder: Path, convert: Callable[[Path], None]) -> None:
+    """Have `convert` fill a folder of the cache, unless it is there. One process converts, and the others wait."""
+    from filelock import FileLock, Timeout
+
+    while not folder.is_dir():
+        heartbeat()
+        with suppress(Timeout), FileLock(f"{folder}.lock", timeout=10):
+            if not folder.is_dir():
+                with new_folder(folder) as scratch:
+                    convert(scratch)
+                gc.collect()  # the torch model, gigabytes of it, must go before the converted one is loaded
+    os.utime(folder)  # pruning goes by the last use
 
 
 def download_failure(ref: ModelRef) -> str | None:

@@ -70,19 +70,17 @@ def _from_timm(folder: Path) -> _Backbone:
 
 
 def _from_transformers(folder: Path) -> _Backbone:
-    import torch
-    from transformers import AutoImageProcessor, AutoModel, logging
+    from transformers import AutoImageProcessor
 
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    processor = AutoImageProcessor.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
-    whole, loading = AutoModel.from_pretrained(
-        folder, local_files_only=True, trust_remote_code=False, output_loading_info=True
-    )
-    network = getattr(whole, "vision_model", whole).to(torch.float32)
+    from trimodal.encoders.torch_networks import quietly, read_network
+
+    with quietly():
+        processor = AutoImageProcessor.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
+    whole, lacking = read_network(folder)
+    network = getattr(whole, "vision_model", whole)
     has_class_token = hasattr(getattr(network, "embeddings", None), "cls_token")
     unused = ("pooler.", "embeddings.mask_token") if has_class_token else ()
-    if missing := sorted(name for name in loading["missing_keys"] if not name.startswith(unused)):
+    if missing := [name for name in lacking if not name.startswith(unused)]:
         raise ValueError(f"its checkpoint lacks {len(missing)} weights, such as '{missing[0]}'")
 
     def forward(batch: Any) -> Any:

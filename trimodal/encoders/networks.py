@@ -1,29 +1,45 @@
-"""Loading a pretrained transformers model: its settings, its weights alone, or the whole network."""
+"""Running a pretrained speech or text model: exported once and on OpenVINO on a CPU, else in torch."""
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from trimodal.cache.models import Model, weight_files
+from trimodal.cache.disk import cache_folder, digest
+from trimodal.cache.models import Model, convert_once
 from trimodal.errors import UserError
 from trimodal.hardware import granted_resources, torch_device
+from trimodal.runtime import OnnxNetwork
 
 Precision = Literal["float32", "bfloat16"]
+Inputs = Mapping[str, np.ndarray]
+Network = Callable[[Inputs], np.ndarray]
 
+# Their exports are tested against torch at other lengths than the example's. Any other architecture runs in torch.
+_EXPORTED = ("hubert", "wav2vec2", "wavlm", "bert", "roberta", "xlm-roberta", "mpnet")
+_EXPORT_FORMAT = 1
 _GPU_DEVICE_FILES = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
-_NUMPY_DTYPES = {"F64", "F32", "F16", "I64", "I32", "U8", "BOOL"}
 
 
-def runs_on_cpu() -> bool:
-    """Whether this job's networks run on the CPU. It spares the import of torch where there can be no GPU."""
-    asked = granted_resources().device
-    no_gpu = sys.platform == "linux" and not any(Path(name).exists() for name in _GPU_DEVICE_FILES)
-    return asked == "cpu" or (asked == "auto" and no_gpu) or torch_device() == "cpu"
+def open_network(model: Model, precision: Precision, example: Inputs, depth: int | None = None) -> Network:
+    """The model's `HiddenStates`, as a function of inputs like the example. A finished export needs no torch."""
+
+    def in_torch() -> Any:
+        from trimodal.encoders.torch_networks import HiddenStates
+
+        torch_device()  # gives torch this job's threads
+        return HiddenStates(model.path, depth)
+
+    with loading(model):
+        if read_config(model).get("model_type") not in _EXPORTED or not _runs_on_cpu():
+            return in_torch().on_device(torch_device(), precision)
+        folder = cache_folder("exported") / digest([_EXPORT_FORMAT, model.revision, depth, list(example)])
+        convert_once(folder, lambda scratch: in_torch().export(example, scratch / "model.onnx"))
+        return OnnxNetwork(folder / "model.onnx", example, granted_resources().threads, precision == "bfloat16")
 
 
 @contextmanager
@@ -44,95 +60,8 @@ def read_config(model: Model, name: str = "config.json") -> dict[str, Any]:
         return json.loads((model.path / name).read_bytes()) if (model.path / name).is_file() else {}
 
 
-def lacking_weights(model: Model, names: list[str]) -> UserError:
-    return UserError(
-        f"{model.path}: the checkpoint lacks weights that its config.json calls for, or has them in another shape "
-        f"({', '.join(names[:3])}). They would be random. Give a whole checkpoint of this architecture."
-    )
-
-
-class Weights:
-    """A checkpoint's tensors as float32 arrays, by their names in the bare backbone. Reading them needs no network."""
-
-    def __init__(self, model: Model, prefix: str) -> None:
-        """`prefix` is the backbone's name in a checkpoint that has a task head, such as `bert`."""
-        self._model = model
-        self._readers = {
-            _modern(name.removeprefix(f"{prefix}.")): (read, name)
-            for path in weight_files(model.path)
-            for names, read in [_open_weights(path)]
-            for name in names
-        }
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._readers
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        if name not in self:
-            raise lacking_weights(self._model, [name])
-        read, stored = self._readers[name]
-        values = np.ascontiguousarray(read(stored), np.float32)
-        if not np.isfinite(values).all():
-            raise UserError(f"{self._model.path}: its weight {name} holds NaN or infinity. Give another checkpoint.")
-        return values
-
-
-def _modern(name: str) -> str:
-    """Older checkpoints have other names for the parameters of layer norm and weight norm."""
-    stem, _, last = name.rpartition(".")
-    renamed = {
-        "gamma": "weight",
-        "beta": "bias",
-        "weight_g": "parametrizations.weight.original0",
-        "weight_v": "parametrizations.weight.original1",
-    }
-    return f"{stem}.{renamed[last]}" if last in renamed else name
-
-
-def _open_weights(path: Path) -> tuple[list[str], Any]:
-    from safetensors import safe_open
-
-    if path.suffix != ".safetensors":
-        import torch
-
-        tensors = torch.load(path, map_location="cpu", weights_only=True)
-        return list(tensors), lambda name: tensors[name].detach().float().numpy()
-    file = safe_open(path, "numpy")
-    names = list(file.keys())
-    if {file.get_slice(name).get_dtype() for name in names} <= _NUMPY_DTYPES:
-        return names, file.get_tensor
-    file = safe_open(path, "pt")
-    return names, lambda name: file.get_tensor(name).float().numpy()
-
-
-def read_network(model: Model, precision: Precision, unused: tuple[str, ...], device: str) -> Any:
-    """`AutoModel` of a checkpoint, frozen.
-
-    A weight that the checkpoint lacks is an error, unless its name starts with one of `unused`, such as `pooler.`.
-    """
-    import torch
-    from transformers import AutoModel
-
-    with loading(model), _quietly():
-        network, report = AutoModel.from_pretrained(
-            model.path, local_files_only=True, trust_remote_code=False, output_loading_info=True
-        )
-    if lacking := sorted(name for name in report["missing_keys"] if not name.startswith(unused)):
-        raise lacking_weights(model, lacking)
-    return network.to(device=device, dtype=getattr(torch, precision)).eval().requires_grad_(False)
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """Without transformers' progress bar, and its report on the task head that a backbone leaves out."""
-    from transformers.utils import logging
-
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()
+def _runs_on_cpu() -> bool:
+    """It spares the import of torch where there can be no GPU."""
+    asked = granted_resources().device
+    no_gpu = sys.platform == "linux" and not any(Path(name).exists() for name in _GPU_DEVICE_FILES)
+    return asked == "cpu" or (asked == "auto" and no_gpu) or torch_device() == "cpu"

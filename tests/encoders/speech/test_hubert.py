@@ -1,5 +1,8 @@
 """wav2vec2-base runs with its weights; tiny checkpoints of the real classes stand in for the other architectures."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import safetensors.torch
@@ -8,9 +11,11 @@ import transformers
 
 from benchmarks.speech import centred_cosine, plain_hubert
 from tests.support.voices import encode, heard, in_a_room, voice, write
+from trimodal import runtime
 from trimodal.cache.models import ModelRef, fetch
+from trimodal.encoders.networks import open_network
 from trimodal.encoders.speech.hubert import Hubert
-from trimodal.encoders.speech.wav2vec import through_torch
+from trimodal.encoders.torch_networks import HiddenStates
 from trimodal.errors import UserError
 from trimodal.hardware import Resources, using_resources
 
@@ -74,8 +79,36 @@ def test_every_architecture_equals_transformers_in_both_runtimes(tmp_path, path,
         expected = layer_means(network, samples, layers)
         found = encode(Hubert(model=str(tmp_path), layers=layers), path)
         np.testing.assert_allclose(found.values[0], expected, atol=3e-4, rtol=1e-4)
-        in_torch = through_torch(fetch(ModelRef(str(tmp_path))), tuple(layers), "float32")
-        np.testing.assert_allclose(in_torch(samples), expected, atol=1e-5)
+        in_torch = HiddenStates(tmp_path, max(layers)).on_device("cpu", "float32")
+        np.testing.assert_allclose(in_torch({"input_values": samples[None]})[layers].ravel(), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("architecture", ["hubert-large", "wavlm"])
+def test_an_export_of_any_architecture_takes_any_length_in_any_order(tmp_path, architecture, monkeypatch):
+    monkeypatch.setattr(runtime, "_MOST_SHAPES", 3)
+    network, rng = checkpoint(tmp_path, architecture), np.random.default_rng(0)
+    example = {"input_values": np.zeros((1, 4000), np.float32)}
+    exported = open_network(fetch(ModelRef(str(tmp_path))), "float32", example, 4)
+    for length in (512, 80_000, 1300, 400, 31_234):
+        samples = rng.normal(size=length).astype(np.float32)
+        found = exported({"input_values": samples[None]}).ravel()
+        np.testing.assert_allclose(found, layer_means(network, samples, range(5)), atol=3e-4, rtol=1e-4)
+
+
+def test_a_later_process_runs_the_export_without_torch(tmp_path, path):
+    checkpoint(tmp_path)
+    encode(Hubert(model=str(tmp_path)), path)
+    script = f"""
+import sys
+from pathlib import Path
+from tests.support.voices import encode
+from trimodal.encoders.speech.hubert import Hubert
+from trimodal.hardware import Resources, using_resources
+with using_resources(Resources(device="cpu")):
+    encode(Hubert(model={str(tmp_path)!r}, layers=[2]), Path({str(path)!r}))
+assert not {{"torch", "transformers"}} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_a_model_that_wants_raw_samples_gets_them_at_full_scale(tmp_path, path):
@@ -103,8 +136,9 @@ def test_deeper_layers_are_not_computed_and_a_missing_weight_is_never_random(tmp
     np.testing.assert_array_equal(encode(Hubert(model=str(tmp_path)), path).values, expected)
     with pytest.raises(UserError, match=r"lacks weights.*layers\.2\."):
         encode(Hubert(model=str(tmp_path), layers=[3]), path)
-    with pytest.raises(UserError, match=r"lacks weights.*layers\.2\."):
-        through_torch(fetch(ModelRef(str(tmp_path))), (3,), "float32")
+    rewrite(tmp_path, lambda weights: weights | {"encoder.layer_norm.bias": torch.full((32,), torch.nan)})
+    with pytest.raises(UserError, match=r"layer_norm\.bias holds NaN"):
+        encode(Hubert(model=str(tmp_path)), path)
 
 
 def test_a_wrong_model_or_layer_stops_the_run(tmp_path, path):

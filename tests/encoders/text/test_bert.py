@@ -91,7 +91,7 @@ def test_chinese_bert_agrees_with_transformers(encode, hub_model):
     assert centred_cosines(vectors(encode("bert", CHINESE, model=model, pooling="cls")), expected).min() > 0.9999
 
 
-@pytest.mark.parametrize("kind", ["bert", "roberta", "mpnet", "distilbert", "xlnet"])
+@pytest.mark.parametrize("kind", ["bert", "roberta", "xlm-roberta", "mpnet", "distilbert", "xlnet"])
 def test_each_architecture_pools_in_a_batch_as_it_does_alone(encode, minilm, tmp_path, kind):
     texts = [*ENGLISH[:3], ENGLISH[3][: 60 if kind == "xlnet" else None].strip()]
     model = stand_in(kind, tmp_path, minilm)

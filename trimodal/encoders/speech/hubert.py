@@ -1,17 +1,17 @@
 """Hidden states of a self-supervised speech model."""
 
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
 from pydantic import Field
 
 from trimodal.cache.models import Model, ModelRef, fetch
-from trimodal.encoders.networks import Precision, read_config
+from trimodal.encoders.networks import Network, Precision, open_network, read_config
 from trimodal.encoders.speech.buffer import AudioBuffer
-from trimodal.encoders.speech.wav2vec import open_network
 from trimodal.encoders.speech.windows import PreprocessedEncoder
 from trimodal.errors import UserError
-from trimodal.hardware import granted_resources
+from trimodal.hardware import Resources, granted_resources
 from trimodal.media.speech.audio import RATE
 from trimodal.media.text.words import base_language
 from trimodal.records import Features
@@ -43,7 +43,8 @@ class Hubert(PreprocessedEncoder):
 
     def encode(self, buffer: AudioBuffer) -> Features:
         model = fetch(self.models()[0])
-        network = open_network(model, self._layers(model), self.precision, granted_resources())
+        layers = self._layers(model)
+        network = _network(model, max(layers), self.precision, granted_resources())
         inputs = read_config(model, "preprocessor_config.json")
         inputs = inputs or read_config(model, "processor_config.json").get("feature_extractor", {})
         if inputs.get("sampling_rate", RATE) != RATE:
@@ -51,9 +52,10 @@ class Hubert(PreprocessedEncoder):
         windows = self.windows(buffer)
         # One window at a time: padding would change what group norm gives, and on a CPU a batch is no faster.
         prepare = _standardised if inputs.get("do_normalize", True) else np.asarray
-        return windows.features(np.stack([network(prepare(samples)) for samples in windows.samples()]))
+        means = (network({"input_values": prepare(samples)[None]}) for samples in windows.samples())
+        return windows.features(np.stack([by_layer[layers].ravel() for by_layer in means]))
 
-    def _layers(self, model: Model) -> tuple[int, ...]:
+    def _layers(self, model: Model) -> list[int]:
         config = read_config(model)
         if "conv_stride" not in config:
             raise UserError(
@@ -63,16 +65,22 @@ class Hubert(PreprocessedEncoder):
         depth = config["num_hidden_layers"]
         if self.layers is None:
             steps = range(1, _DEFAULT_LAYERS + 1)
-            return tuple(sorted({-(-step * depth // (2 * _DEFAULT_LAYERS)) for step in steps}))
+            return sorted({-(-step * depth // (2 * _DEFAULT_LAYERS)) for step in steps})
         if beyond := [layer for layer in self.layers if not -depth - 1 <= layer <= depth]:
             raise UserError(f"{self.model}: it has no layer {beyond[0]}. Set `layers` to numbers from 0 to {depth}.")
-        layers = tuple(layer % (depth + 1) for layer in self.layers)
+        layers = [layer % (depth + 1) for layer in self.layers]
         if self.precision == "bfloat16" and max(layers) > (half := -(-depth // 2)):
             raise UserError(
                 f"{self.model}: in bfloat16, rounding can outweigh all that differs between recordings in layer "
                 f"{max(layers)}. Set `precision` to float32, or `layers` to numbers up to {half}."
             )
         return layers
+
+
+@lru_cache(maxsize=2)
+def _network(model: Model, depth: int, precision: Precision, granted: Resources) -> Network:
+    """`granted` is here to tell the cache's entries apart."""
+    return open_network(model, precision, {"input_values": np.zeros((1, RATE // 4), np.float32)}, depth)
 
 
 def _standardised(samples: np.ndarray) -> np.ndarray:

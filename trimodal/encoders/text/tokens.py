@@ -39,6 +39,8 @@ class Chunker:
         self._unknown = [found for name in _UNKNOWN if (found := self._tokenizer.token_to_id(name)) is not None]
         self._lower = read_config(model, "sentence_bert_config.json").get("do_lower_case", False)
         probe = self._tokenizer.encode(_EVERYDAY_CHINESE)
+        self.padding = read_config(model).get("pad_token_id") or 0
+        self.gives_types = any(probe.type_ids) and "token_type_ids" in _auto_tokenizer(model).model_input_names
         own = np.flatnonzero(np.array(probe.special_tokens_mask) == 0)
         self._before, self._after = int(own[0]), len(probe) - 1 - int(own[-1])
         self._room = most_tokens - self._before - self._after
@@ -98,6 +100,11 @@ def _open_tokenizer(model: Model) -> Any:
         )
         if not overruled:
             return tokenizer
+    return _auto_tokenizer(model).backend_tokenizer
+
+
+def _auto_tokenizer(model: Model) -> Any:
     from transformers import AutoTokenizer
 
-    return AutoTokenizer.from_pretrained(model.path, local_files_only=True, trust_remote_code=False).backend_tokenizer
+    with loading(model):
+        return AutoTokenizer.from_pretrained(model.path, local_files_only=True, trust_remote_code=False)
