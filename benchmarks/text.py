@@ -19,7 +19,7 @@ from trimodal.hardware import Resources, using_resources
 from trimodal.media.base import Request
 from trimodal.media.text.decoder import TextDecoder
 from trimodal.media.text.transcriber import Transcriber
-from trimodal.media.text.whisper_model import loading_arguments
+from trimodal.media.text.whisper import loading_arguments
 from trimodal.media.text.words import in_one_script, words
 from trimodal.parallel import Pool
 from trimodal.records import Features, Source
@@ -160,7 +160,7 @@ def plain_whisperx(corpus: str, language: str) -> tuple[float, str]:
     import whisperx
 
     torch.set_num_threads(THREADS)
-    folder = loading_arguments(Transcriber(model="small"))[0]
+    folder = loading_arguments(ModelRef("openai/whisper-small"), "float32")[0]
     pipeline = whisperx.load_model(folder, "cpu", language=language, threads=THREADS)
 
     def transcribe(path: Path) -> str:

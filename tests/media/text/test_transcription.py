@@ -11,15 +11,14 @@ import soundfile
 
 from benchmarks.text import edit_distance
 from trimodal.cache.disk import DiskCache
-from trimodal.cache.models import fetch
+from trimodal.cache.models import ModelRef, fetch
 from trimodal.errors import UnusableError, UserError
 from trimodal.media.base import Request
 from trimodal.media.degradations import DEGRADATIONS
 from trimodal.media.speech.audio import RATE, Audio
-from trimodal.media.text import transcriber, whisper_engine
+from trimodal.media.text import transcriber, whisper
 from trimodal.media.text.decoder import TextDecoder
 from trimodal.media.text.turns import read_turns, speaker_spans
-from trimodal.media.text.whisper_model import loading_arguments
 from trimodal.media.text.words import in_one_script, words
 from trimodal.records import Source
 
@@ -123,20 +122,20 @@ def test_unknown_language_is_a_mistake_of_the_user(decoder, sorrow):
         hear(decoder, sorrow, "Klingon")
 
 
-def test_transcript_is_cached_and_follows_the_audios_damage(tiny, sorrow, tmp_path, monkeypatch):
+def test_transcript_is_cached_and_follows_the_audios_degradation(tiny, sorrow, tmp_path, monkeypatch):
     decoder, cache = TextDecoder(transcriber={"model": "tiny"}), DiskCache(tmp_path)
     noise = DEGRADATIONS.build("audio_noise", {"strength": 1})
     clean = hear(decoder, sorrow, cache=cache)
     noisy = decoder.transcribe(sorrow, Request(language="en", cache=cache, degradation=noise))
     assert edit_distance(SORROW.split(), said(noisy)) > edit_distance(SORROW.split(), said(clean))
-    monkeypatch.setattr(whisper_engine, "recognise", None)
+    monkeypatch.setattr(transcriber, "with_faster_whisper", None)
     assert hear(decoder, sorrow, cache=cache) == clean
     cut = hear(decoder, sorrow, cache=cache, degradation=DEGRADATIONS.build("text_cut", {"strength": 0.5}))
     assert said(cut) == said(clean)[:15]
 
 
 def test_window_with_more_words_than_whisper_can_give_is_split(tiny, sorrow, monkeypatch):
-    monkeypatch.setattr(whisper_engine, "_MOST_TOKENS", 28)
+    monkeypatch.setattr(whisper, "_MOST_TOKENS", 28)
     turns = hear(TextDecoder(transcriber={"model": tiny}), sorrow)
     assert len(turns) > 1
     assert edit_distance(SORROW.split(), said(turns)) <= 4
@@ -164,7 +163,7 @@ def test_transcriber_counts_only_for_items_without_text(sorrow):
 
 
 def test_ctranslate2_folder_is_used_as_it_is(tiny, sorrow, tmp_path):
-    converted = loading_arguments(transcriber.Transcriber(model=tiny))[0]
+    converted = whisper.loading_arguments(ModelRef(tiny), "int8")[0]
     folder = shutil.copytree(converted, tmp_path / "ct2")
     decoder = TextDecoder(transcriber={"model": str(folder)})
     assert "sorrow" in said(hear(decoder, sorrow))

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Literal
 
@@ -15,26 +14,11 @@ from trimodal.components import Component
 from trimodal.errors import UserError
 from trimodal.media.speech.audio import RATE, Audio
 from trimodal.media.text.turns import Turn
+from trimodal.media.text.whisper import Stretch, quietest, with_faster_whisper, with_whisperx
 
 _PIECE_SAMPLES = 300 * RATE
 _CUT_WITHIN_SAMPLES = 20 * RATE
-_PAUSE_SAMPLES = RATE // 5
 _SIZE = re.compile(r"(tiny|base|small|medium)(\.en)?|large-v\d(-turbo)?")
-
-
-@dataclass(frozen=True, eq=False)
-class Stretch:
-    """Unbroken audio."""
-
-    start: float
-    samples: np.ndarray
-
-    @property
-    def end(self) -> float:
-        return self.start + len(self.samples) / RATE
-
-    def part(self, first: int, last: int | None = None) -> "Stretch":
-        return Stretch(self.start + first / RATE, self.samples[first:last])
 
 
 class Transcriber(Component):
@@ -64,18 +48,8 @@ class Transcriber(Component):
         self.check_installed()
         # ONNX Runtime and pyannote report home unless told not to before they are imported.
         os.environ.update(ORT_DISABLE_TELEMETRY="1", PYANNOTE_METRICS_ENABLED="0")
-        if self.kind == "whisperx":
-            from trimodal.media.text.whisperx_engine import recognise
-        else:
-            from trimodal.media.text.whisper_engine import recognise
-        return list(recognise(self, map(_levelled, _pieces(audio)), language))
-
-
-def quietest(samples: np.ndarray) -> int:
-    """The middle of the quietest fifth of a second: the best place to cut."""
-    count = len(samples) // _PAUSE_SAMPLES
-    power = np.square(samples[: count * _PAUSE_SAMPLES]).reshape(count, -1).sum(axis=1)
-    return int((power.argmin() + 0.5) * _PAUSE_SAMPLES)
+        engine = with_whisperx if self.kind == "whisperx" else with_faster_whisper
+        return list(engine(self.model_ref(), self.precision, self.beam, map(_levelled, _pieces(audio)), language))
 
 
 def _pieces(audio: Iterable[Audio]) -> Iterator[Stretch]:
