@@ -1,11 +1,19 @@
 import hashlib
 import socket
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
 
+import huggingface_hub
 import pytest
+from huggingface_hub import constants
 
-from trimodal.api.doctor import Library, check_libraries
 from trimodal.api.models import fetch_models, models_of
-from trimodal.cache.models import ModelRef, copy_to, download_failure, fetch, locate
+from trimodal.cache.disk import DiskCache, cache_folder
+from trimodal.cache.models import ModelRef, convert_once, copy_to, download_failure, fetch, locate
 from trimodal.errors import UserError
 from trimodal.recipe.recipe import Recipe
 
@@ -13,12 +21,35 @@ COMMIT = "c0ffee" * 6 + "abcd"
 
 
 @pytest.fixture
-def bare(tmp_path, monkeypatch, empty_cache):
-    """A machine with no models, on which opening a connection fails the test."""
-    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+def no_models(tmp_path, monkeypatch, empty_cache):
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setenv("TRIMODAL_MODELS", str(tmp_path / "models"))
-    monkeypatch.setattr(socket, "socket", lambda *_, **__: pytest.fail("a connection was opened"))
     return tmp_path
+
+
+def forbid_connections(monkeypatch):
+    monkeypatch.setattr(socket.socket, "connect", lambda *_, **__: pytest.fail("a connection was opened"))
+    monkeypatch.setattr(huggingface_hub, "model_info", lambda *_, **__: pytest.fail("the hub was asked"))
+
+
+def unreachable(*_, **__):
+    raise ConnectionError("no route")
+
+
+@pytest.fixture
+def bare(no_models, monkeypatch):
+    """A machine with no models, on which opening a connection fails the test."""
+    forbid_connections(monkeypatch)
+    return no_models
+
+
+@pytest.fixture
+def server(tmp_path):
+    """The address at which the test's folder is served."""
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as http:
+        threading.Thread(target=http.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{http.server_port}"
+        http.shutdown()
 
 
 def saved(folder, weights="model.safetensors"):
@@ -28,7 +59,9 @@ def saved(folder, weights="model.safetensors"):
     return folder
 
 
-def in_hub_cache(root, weights="model.safetensors"):
+def in_hub_cache(root, weights="model.safetensors", listed=True):
+    if listed:
+        DiskCache(cache_folder("models") / "listings").put(["lab/net", COMMIT], ["README.md", "config.json", weights])
     (root / "models--lab--net/refs").mkdir(parents=True, exist_ok=True)
     (root / "models--lab--net/refs/main").write_text(COMMIT)
     return saved(root / "models--lab--net/snapshots" / COMMIT, weights)
@@ -57,10 +90,58 @@ def test_an_interrupted_download_is_no_model(bare):
     assert locate(ModelRef("lab/net")).revision == COMMIT
 
 
+def test_a_partial_snapshot_is_refused_offline(no_models, monkeypatch):
+    monkeypatch.setattr(huggingface_hub, "model_info", unreachable)
+    snapshot = in_hub_cache(no_models / "hub", listed=False)
+    with pytest.raises(UserError, match=r"may be incomplete: another tool left.*cannot be reached"):
+        fetch(ModelRef("lab/net"))
+    in_hub_cache(no_models / "hub")
+    (snapshot / "config.json").unlink()
+    with pytest.raises(UserError, match=r"is incomplete.*lacks config\.json.*cannot be reached"):
+        fetch(ModelRef("lab/net"))
+
+
+def test_what_another_tool_left_is_completed_and_then_needs_no_connection(hub_model, request, monkeypatch):
+    ref = ModelRef(hub_model("sentence-transformers/all-MiniLM-L6-v2"))
+    root = request.getfixturevalue("no_models")
+    for name in ("config.json", "model.safetensors"):  # all that `AutoModel.from_pretrained` downloads
+        snapshot = Path(huggingface_hub.hf_hub_download(ref.name, name)).parent
+    assert locate(ref) is None
+    monkeypatch.setenv("TRIMODAL_MODELS", str(root / "hub"))
+    assert locate(ref) is None
+    model = fetch(ref)
+    assert (model.revision, (snapshot / "modules.json").is_file()) == (snapshot.name, True)
+    forbid_connections(monkeypatch)
+    assert fetch(ref) == model
+    if hasattr(huggingface_hub, "get_cached_repo_tree"):
+        monkeypatch.setenv("TRIMODAL_CACHE", str(root / "another cache"))
+        assert fetch(ref) == model
+    (snapshot / "modules.json").unlink()
+    assert locate(ref) is None
+
+
+def test_one_of_two_workers_converts_and_a_failure_leaves_nothing(tmp_path):
+    def convert(scratch):
+        calls.append(scratch)
+        time.sleep(0.2)
+        (scratch / "model").write_text("whole")
+
+    def read(_):
+        convert_once(tmp_path / "converted", convert)
+        return (tmp_path / "converted/model").read_text()
+
+    calls = []
+    with pytest.raises(ZeroDivisionError):
+        convert_once(tmp_path / "converted", lambda _: 1 / 0)
+    with ThreadPoolExecutor(2) as workers:
+        assert (list(workers.map(read, range(2))), len(calls)) == (["whole"] * 2, 1)
+
+
 def test_a_copy_for_an_offline_machine_keeps_the_revision(bare, monkeypatch):
     in_hub_cache(bare / "hub")
     copy_to(ModelRef("lab/net"), bare / "models")
-    monkeypatch.setenv("HF_HUB_CACHE", str(bare / "elsewhere"))
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(bare / "elsewhere"))
+    monkeypatch.setenv("TRIMODAL_CACHE", str(bare / "another cache"))
     model = fetch(ModelRef("lab/net"))
     assert (model.revision, (model.path / "model.safetensors").read_text()) == (COMMIT, "weights")
 
@@ -72,9 +153,9 @@ def test_a_wrong_folder_is_an_error_that_asks_no_hub(bare):
         fetch(ModelRef(str(bare)))
 
 
-def test_one_file_is_downloaded_once_and_checked(bare):
-    (origin := bare / "origin").write_bytes(b"mesh")
-    ref = ModelRef("mesh.task", origin.as_uri(), hashlib.sha256(b"mesh").hexdigest())
+def test_one_file_is_downloaded_once_and_checked(no_models, server):
+    (origin := no_models / "origin").write_bytes(b"mesh")
+    ref = ModelRef("mesh.task", f"{server}/origin", hashlib.sha256(b"mesh").hexdigest())
     with pytest.raises(UserError, match="another SHA-256"):
         fetch(ModelRef(ref.name, ref.url, "0" * 64))
     assert locate(ref) is None
@@ -82,9 +163,9 @@ def test_one_file_is_downloaded_once_and_checked(bare):
     assert fetch(ref).revision == ref.sha256
     origin.unlink()
     assert fetch(ref).path.read_bytes() == b"mesh"
-    assert "cannot be reached" in download_failure(ref)
-    assert copy_to(ref, bare / "models") == locate(ref)
-    (bare / "models/mesh.task").write_bytes(b"other")
+    assert "404" in download_failure(ref)
+    assert copy_to(ref, no_models / "models") == locate(ref)
+    (no_models / "models/mesh.task").write_bytes(b"other")
     with pytest.raises(UserError, match="not the expected model"):
         fetch(ref)
 
@@ -121,20 +202,3 @@ def test_a_model_that_cannot_be_had_ends_the_command_with_what_to_do(cli, tmp_pa
     message = cli("models", "fetch", tmp_path / "r.toml", status=2).stderr
     assert "'lab/net'" in message
     assert "TRIMODAL_MODELS" in message
-
-
-def test_the_doctor_tells_broken_from_absent_and_survives_a_crash():
-    findings = list(
-        check_libraries(
-            [
-                Library("pytest", "raise OSError('libx.so is missing')", "tests"),
-                Library("no-such-extra", "", "extras", "more"),
-                Library("pytest", "import os; os._exit(9)", "tests"),
-                Library("no-such-library", "", "all"),
-                Library("pytest", "print('noise', end=''); note = 'fine'", "tests"),
-            ]
-        )
-    )
-    assert [finding.status for finding in findings] == ["broken", "absent", "broken", "broken", "ok"]
-    expected = ["libx.so is missing", "'.[more]'", "status 9", "not installed", f"{pytest.__version__} fine"]
-    assert all(part in finding.detail for part, finding in zip(expected, findings, strict=True))

@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from trimodal.cache.disk import cache_folder, digest, remembered_for_file
+from trimodal.cache.disk import DiskCache, cache_folder, digest, remembered_for_file
 from trimodal.errors import UserError
 from trimodal.files import new_folder, replacing, write_atomically
 from trimodal.watchdog import heartbeat
@@ -45,43 +46,32 @@ def locate(ref: ModelRef) -> Model | None:
     for path in _places(ref):
         if path.is_file() or (path.is_dir() and _holds_weights(path)):
             return _checked(ref, path)
-    for cache in filter(None, (_models_folder(), _hub_cache())):
-        repository = cache / _repository_folder(ref)
-        if (pointer := repository / "refs" / "main").is_file():
-            snapshot = repository / "snapshots" / pointer.read_text().strip()
-            if _holds_weights(snapshot):
-                return Model(snapshot, snapshot.name)
-    return None
+    return next((Model(folder, folder.name) for folder in _snapshots(ref) if _is_complete(ref, folder)), None)
 
 
 def fetch(ref: ModelRef) -> Model:
-    """The model, downloaded if need be. One that cannot be had is a `UserError`."""
+    """The model, downloaded or completed if need be. One that cannot be had is a `UserError`."""
     if (model := locate(ref)) is not None:
         return model
     if ref.url:
-        _download_file(ref, ref.url)
-    elif Path(ref.name).expanduser().is_dir():
+        return _download_file(ref, ref.url)
+    if Path(ref.name).expanduser().is_dir():
         raise UserError(f"{ref.name}: this folder holds no model weights, or only some. Give a saved model's folder.")
-    elif not _HUB_NAME.fullmatch(ref.name):
+    if not _HUB_NAME.fullmatch(ref.name):
         raise UserError(f"{ref.name}: there is no such model folder or file. Give one that exists, or a hub name.")
-    else:
-        _download_snapshot(ref)
-    if (model := locate(ref)) is None:
-        raise _unavailable(ref, "the hub has no PyTorch or CTranslate2 weights under that name")
-    return model
+    return _download_snapshot(ref)
 
 
 def copy_to(ref: ModelRef, folder: Path) -> Model:
     """Put a model into a folder that `TRIMODAL_MODELS` can name. Its revision stays the same."""
     model = fetch(ref)
     from_hub = model.path.name == model.revision
-    repository = folder / _repository_folder(ref)
-    target = repository / "snapshots" / model.revision if from_hub else folder / Path(ref.name).name
+    target = folder.joinpath(*model.path.parts[-3:]) if from_hub else folder / Path(ref.name).name
     for name in _model_files(model.path) if model.path.is_dir() else [""]:
         with replacing(target / name) as scratch:
             shutil.copyfile(model.path / name, scratch)
     if from_hub:
-        write_atomically(repository / "refs" / "main", model.revision)
+        write_atomically(target.parents[1] / "refs" / "main", model.revision)
     return Model(target, model.revision)
 
 
@@ -112,7 +102,7 @@ def download_failure(ref: ModelRef) -> str | None:
         if ref.url:
             urlopen(Request(ref.url, method="HEAD"), timeout=_TIMEOUT_SECONDS).close()
         elif _HUB_NAME.fullmatch(ref.name):
-            _list_repository(ref.name)
+            _hub().model_info(ref.name, timeout=_TIMEOUT_SECONDS)
         else:
             return "there is no such folder or file"
     except Exception as error:  # the hub client's errors differ from release to release
@@ -122,17 +112,6 @@ def download_failure(ref: ModelRef) -> str | None:
 
 def _models_folder() -> Path | None:
     return Path(folder).expanduser() if (folder := os.environ.get("TRIMODAL_MODELS")) else None
-
-
-def _hub_cache() -> Path:
-    """Where the hub's client keeps models, by its documented variables; importing it would slow every run."""
-    setting = os.environ.get
-    home = setting("HF_HOME") or Path(setting("XDG_CACHE_HOME") or "~/.cache") / "huggingface"
-    return Path(setting("HF_HUB_CACHE") or setting("HUGGINGFACE_HUB_CACHE") or Path(home) / "hub").expanduser()
-
-
-def _repository_folder(ref: ModelRef) -> str:
-    return "models--" + ref.name.replace("/", "--")
 
 
 def _places(ref: ModelRef) -> Iterator[Path]:
@@ -192,39 +171,85 @@ def _read_sha256(path: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def _download_file(ref: ModelRef, url: str) -> None:
-    from http.client import HTTPException
-    from urllib.request import urlopen
+def _download_file(ref: ModelRef, url: str) -> Model:
+    import pooch
 
-    with replacing(_download_path(ref)) as scratch, scratch.open("wb") as file:
-        try:
-            with urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
-                shutil.copyfileobj(response, file)
-        except (OSError, HTTPException) as error:
-            raise _unavailable(ref, f"{url} did not answer: {error}") from None
-        file.close()
-        if ref.sha256 and _read_sha256(scratch) != ref.sha256:
-            raise _unavailable(ref, f"{url} gave a file with another SHA-256")
-
-
-def _list_repository(name: str) -> list[str]:
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    from huggingface_hub import constants, model_info
-
-    constants.HF_HUB_DISABLE_TELEMETRY = True  # in case it was imported before
-    return [file.rfilename for file in model_info(name, timeout=_TIMEOUT_SECONDS).siblings or []]
-
-
-def _download_snapshot(ref: ModelRef) -> None:
+    path = _download_path(ref)
     try:
-        names = _list_repository(ref.name)
-        from huggingface_hub import snapshot_download
+        pooch.retrieve(url, ref.sha256, path.name, path.parent)
+    except OSError as error:
+        raise _unavailable(ref, f"{url} could not be downloaded: {error}") from None
+    except ValueError:
+        raise _unavailable(ref, f"{url} gave a file with another SHA-256") from None
+    return _checked(ref, path)
 
-        # Weights come last, so that a snapshot that has them is whole.
-        for files in filter(None, (_settings(names), _weights(names))):
-            snapshot_download(ref.name, allow_patterns=files, cache_dir=_hub_cache())
-    except Exception as error:
-        raise _unavailable(ref, _cause(error)) from None
+
+def _hub() -> Any:
+    """The hub's client, with its telemetry off."""
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    import huggingface_hub.constants
+
+    huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True  # in case it was imported before
+    return huggingface_hub
+
+
+def _snapshots(ref: ModelRef) -> Iterator[Path]:
+    """Of a hub model, in `TRIMODAL_MODELS` and in the hub's cache. They may be partial."""
+    if ref.url or not _HUB_NAME.fullmatch(ref.name):
+        return
+    for cache in dict.fromkeys([_models_folder(), None]):
+        with suppress(FileNotFoundError, ValueError):  # it is not there, or the hub would refuse the name
+            yield Path(_hub().snapshot_download(ref.name, cache_dir=cache, local_files_only=True, allow_patterns=[]))
+
+
+def _listing(ref: ModelRef, snapshot: Path) -> list[str] | None:
+    """The repository's files at the snapshot's commit, if this machine has ever been told them."""
+    if entry := DiskCache(cache_folder("models") / "listings").get([ref.name, snapshot.name]):
+        return entry[0]
+    if not hasattr(_hub(), "get_cached_repo_tree"):  # WhisperX holds the client at a release that keeps no listings
+        return None
+    try:
+        files = _hub().get_cached_repo_tree(ref.name, revision=snapshot.name, cache_dir=snapshot.parents[2])
+    except _hub().errors.CachedRepoTreeNotFoundError:
+        return None
+    return [file.path for file in files]
+
+
+def _lacking(snapshot: Path, listing: Sequence[str]) -> list[str]:
+    return [name for name in _settings(listing) + _weights(listing) if not (snapshot / name).is_file()]
+
+
+def _is_complete(ref: ModelRef, snapshot: Path) -> bool:
+    """Other tools download only the files that they read, and a model without its modules.json pools differently."""
+    if not _holds_weights(snapshot):
+        return False
+    if (listing := _listing(ref, snapshot)) is not None:
+        return not _lacking(snapshot, listing)
+    # `copy_to` writes plain files, of a complete model, where the hub's client writes links.
+    folder = _models_folder()
+    in_models_folder = folder is not None and snapshot.resolve().is_relative_to(folder.resolve())
+    return in_models_folder and not weight_files(snapshot)[0].is_symlink()
+
+
+def _download_snapshot(ref: ModelRef) -> Model:
+    """A partial snapshot is completed at its own commit: a model is never updated unasked."""
+    begun = next(_snapshots(ref), None)
+    commit = begun.name if begun else None
+    try:
+        info = _hub().model_info(ref.name, revision=commit, timeout=_TIMEOUT_SECONDS)
+        listing = [file.rfilename for file in info.siblings]
+        if _weights(listing):
+            DiskCache(cache_folder("models") / "listings").put([ref.name, info.sha], listing)
+            _hub().snapshot_download(ref.name, revision=commit, allow_patterns=_settings(listing) + _weights(listing))
+    except UserError:
+        raise
+    except Exception as error:  # the hub client's errors differ from release to release
+        raise _unavailable(ref, _cause(error), begun) from None
+    if not _weights(listing):
+        raise _unavailable(ref, "the hub has no PyTorch or CTranslate2 weights under that name")
+    if (model := locate(ref)) is None:
+        raise _unavailable(ref, "its download broke off", begun)
+    return model
 
 
 def _cause(error: Exception) -> str:
@@ -234,9 +259,15 @@ def _cause(error: Exception) -> str:
     return f"its source cannot be reached ({type(error).__name__}: {str(error).strip().partition(chr(10))[0]})"
 
 
-def _unavailable(ref: ModelRef, cause: str) -> UserError:
+def _unavailable(ref: ModelRef, cause: str, snapshot: Path | None = None) -> UserError:
+    if snapshot is None:
+        state = "is not on this machine"
+    elif listing := _listing(ref, snapshot):
+        state = f"is incomplete: {snapshot} lacks {', '.join(_lacking(snapshot, listing))}"
+    else:
+        state = f"may be incomplete: another tool left {snapshot}, and only the hub knows which files belong there"
     return UserError(
-        f"The model '{ref.name}' is not on this machine, and {cause}. Where there is a connection, run "
+        f"The model '{ref.name}' {state}, and {cause}. Where there is a connection, run "
         "`trimodal models fetch RECIPE --to FOLDER`, copy that folder here and set TRIMODAL_MODELS to it. "
         "Or name another model or a folder, as in --set encoders.NAME.model=FOLDER."
     )
