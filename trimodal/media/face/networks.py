@@ -1,15 +1,9 @@
-"""MediaPipe's three face networks, without `mediapipe`.
+"""MediaPipe's three face networks on OpenVINO, without `mediapipe`."""
 
-The landmark network takes most of the time, and OpenVINO runs it fastest. The two small ones run as fast on LiteRT,
-which loads them in a twentieth of the time.
-"""
-
-import os
 import tempfile
 import threading
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -42,43 +36,17 @@ def model_part(name: str) -> bytes:
         return bundle.read(name)
 
 
-@contextmanager
-def _silenced() -> Iterator[None]:
-    """LiteRT announces itself on the process's standard error, and has no switch for that."""
-    kept = os.dup(2)
-    with Path(os.devnull).open("wb") as nowhere:
-        os.dup2(nowhere.fileno(), 2)
-    try:
-        yield
-    finally:
-        os.dup2(kept, 2)
-        os.close(kept)
-
-
-class _Lite:
-    def __init__(self, name: str) -> None:
-        from ai_edge_litert.interpreter import Interpreter
-
-        content = model_part(name)
-        with _loading, _silenced():
-            self._interpreter = Interpreter(model_content=content, num_threads=1)
-            self._interpreter.allocate_tensors()
-        self._input = self._interpreter.get_input_details()[0]["index"]
-        self._outputs = [output["index"] for output in self._interpreter.get_output_details()]
-
-    def __call__(self, values: np.ndarray) -> list[np.ndarray]:
-        self._interpreter.set_tensor(self._input, values[None])
-        self._interpreter.invoke()
-        return [self._interpreter.get_tensor(index) for index in self._outputs]
-
-
-def _mesh_network() -> Any:
+def _read_network(name: str, shape: list[int]) -> Any:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:  # OpenVINO reads TFLite only from a file
-        path = Path(folder) / "mesh.tflite"
-        path.write_bytes(model_part("face_landmarks_detector.tflite"))
+        path = Path(folder) / name
+        path.write_bytes(model_part(name))
         model = openvino_core().read_model(path)
-        model.reshape([1, MESH_SIDE, MESH_SIDE, 3])
+        model.reshape([1, *shape])
         return model
+
+
+def _request(name: str, shape: list[int]) -> Any:
+    return compile_once(partial(_read_network, name, shape), [FACE_MODEL.sha256, name]).create_infer_request()
 
 
 class Networks:
@@ -91,15 +59,16 @@ class Networks:
         return _this_thread.networks
 
     def __init__(self) -> None:
-        self._detector, self._blendshapes = _Lite("face_detector.tflite"), _Lite("face_blendshapes.tflite")
         with _loading:
             openvino_core()  # its import must not run on two threads at once
-        self._mesh = compile_once(_mesh_network, FACE_MODEL.sha256).create_infer_request()
+        self._detector = _request("face_detector.tflite", [DETECTOR_SIDE, DETECTOR_SIDE, 3])
+        self._mesh = _request("face_landmarks_detector.tflite", [MESH_SIDE, MESH_SIDE, 3])
+        self._blendshapes = _request("face_blendshapes.tflite", [len(_BLENDSHAPE_POINTS), 2])
         self._crop = self._mesh.get_input_tensor().data[0]
 
     def detect(self, tile: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each anchor's offsets and logit."""
-        offsets, logits = self._detector(tile * np.float32(2 / 255) - np.float32(1))
+        offsets, logits = self._detector.infer(tile[None] * np.float32(2 / 255) - np.float32(1)).to_tuple()
         return offsets[0], logits.ravel()
 
     def mesh(self, crop: np.ndarray) -> tuple[np.ndarray, float]:
@@ -109,4 +78,4 @@ class Networks:
         return points.reshape(-1, 3).astype(float), float(0.5 + 0.5 * np.tanh(logit.item() / 2))
 
     def blendshapes(self, mesh: np.ndarray) -> np.ndarray:
-        return self._blendshapes(mesh[_BLENDSHAPE_POINTS, :2].astype(np.float32))[0].ravel()
+        return self._blendshapes.infer(mesh[None, _BLENDSHAPE_POINTS, :2].astype(np.float32))[0].ravel()
