@@ -18,7 +18,7 @@ def read(source, **request):
     return " | ".join(turn.text for turn in TextDecoder().stream(source, Request(**request)))
 
 
-def damaged(text, kind, strength, seed=0):
+def degraded(text, kind, strength, seed=0):
     return read(text, degradation=DEGRADATIONS.build(kind, {"strength": strength}), seed=seed)
 
 
@@ -144,7 +144,7 @@ def test_rates_of_other_languages_are_not_measured(encode, text, language):
 def test_absent_loses_its_share_of_transcripts():
     def lost(strength, seed):
         try:
-            return damaged("hello there", "text_absent", strength, seed) != "hello there"
+            return degraded("hello there", "text_absent", strength, seed) != "hello there"
         except UnusableError:
             return True
 
@@ -154,21 +154,21 @@ def test_absent_loses_its_share_of_transcripts():
 
 def test_cut_keeps_the_opening():
     table = Source("transcript", inline="start,end,text\n0,4,a b c d\n10,14,e f g h\n")
-    assert damaged(table, "text_cut", 0.25) == "a b c d | e f"
-    assert damaged(table, "text_cut", 0.5) == "a b c d"
-    assert damaged("我很难过", "text_cut", 1) == "我"
+    assert degraded(table, "text_cut", 0.25) == "a b c d | e f"
+    assert degraded(table, "text_cut", 0.5) == "a b c d"
+    assert degraded("我很难过", "text_cut", 1) == "我"
 
 
 def test_word_errors_come_at_the_rate_asked_for_and_are_seeded():
-    heard = damaged(NUMBERED, "text_errors", 0.3).split()
+    heard = degraded(NUMBERED, "text_errors", 0.3).split()
     kept = set(heard) & set(NUMBERED.split())
     assert len(kept) / 2000 == pytest.approx(1 - 0.3 * 0.85, abs=0.03)
     assert (len(heard) - len(kept)) / 2000 == pytest.approx(0.3 * 0.75, abs=0.03)
-    assert heard == damaged(NUMBERED, "text_errors", 0.3).split() != damaged(NUMBERED, "text_errors", 0.3, 1).split()
-    assert set(damaged(NUMBERED, "text_errors", 0.6).split()) & set(NUMBERED.split()) < kept
+    assert heard == degraded(NUMBERED, "text_errors", 0.3).split() != degraded(NUMBERED, "text_errors", 0.3, 1).split()
+    assert set(degraded(NUMBERED, "text_errors", 0.6).split()) & set(NUMBERED.split()) < kept
 
 
 def test_word_errors_in_chinese_are_chinese():
-    heard = damaged("我" * 500, "text_errors", 1)
+    heard = degraded("我" * 500, "text_errors", 1)
     assert heard.count("我") < 120
     assert all("\u4e00" <= character <= "\u9fff" for character in heard)
