@@ -96,5 +96,5 @@ def test_the_runtime_cannot_report_home(shared):
 def test_the_network_gives_the_same_from_the_cache(talking, empty_cache):
     crop = cv2.resize(talking[0], (256, 256))
     compiled = Networks().mesh(crop)
-    assert len(list(empty_cache.rglob("compiled/*"))) == 1
+    assert len(list(empty_cache.rglob("compiled/*"))) == 3
     np.testing.assert_equal(Networks().mesh(crop), compiled)
