@@ -16,10 +16,10 @@ from tests.support import plain_eeg as plain
 from tests.support.eeg_checkpoints import save_cbramod, save_labram
 from tests.support.eeg_signals import SITES, centred_cosines, noise, write_edf, write_mat
 from trimodal.encoders import ENCODERS
-from trimodal.hardware import Resources, using_resources
 from trimodal.media.base import Request
 from trimodal.media.eeg.decoder import EegDecoder
 from trimodal.records import Source
+from trimodal.worker import Resources, using_resources
 
 _EEGMAT = [Source("eeg", path) for path in sorted((harness.DATA / "eegmat").glob("*.edf"))]
 _LABELS = [f"EEG {site}" for site in SITES]

@@ -20,9 +20,9 @@ from trimodal.encoders.face.appearance import Appearance, LbpTop
 from trimodal.encoders.face.behaviour import Behaviour
 from trimodal.encoders.face.lmhi import Lmhi
 from trimodal.encoders.face.pulse import Pulse
-from trimodal.hardware import Resources, using_resources
 from trimodal.media.face.track import FACE_MODEL, Track
 from trimodal.records import Source
+from trimodal.worker import Resources, using_resources
 
 FACES = DATA / "faces"
 HERE = Path(__file__).parent

@@ -12,10 +12,11 @@ from sklearn.preprocessing import scale
 from benchmarks.harness import main
 from trimodal.cross_validation.folds import FoldRows
 from trimodal.cross_validation.loop import Experiment, cross_predict
-from trimodal.cross_validation.systems import OBSERVED, Condition
+from trimodal.cross_validation.systems import Condition
 from trimodal.fusion import RULES
 from trimodal.learning.blocks import Block, Part
 from trimodal.learning.target import Target
+from trimodal.names import OBSERVED
 from trimodal.recipe.recipe import Recipe
 from trimodal.recipe.systems import define_systems
 from trimodal.records import Features

@@ -12,10 +12,11 @@ from benchmarks.fusion_accuracy import as_block, auc, fold_rows
 from benchmarks.harness import main, show, timed
 from trimodal.cross_validation.folds import FoldRows
 from trimodal.cross_validation.loop import Experiment, cross_predict
-from trimodal.cross_validation.systems import OBSERVED, System
+from trimodal.cross_validation.systems import System
 from trimodal.heads import HEADS
 from trimodal.heads.sequence import SequenceHead
 from trimodal.learning.target import Target
+from trimodal.names import OBSERVED
 from trimodal.parallel import Pool
 
 Case = tuple[SequenceHead, np.ndarray]

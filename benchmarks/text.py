@@ -15,7 +15,6 @@ import numpy as np
 from benchmarks.harness import DATA, main, show, timed
 from trimodal.cache.models import ModelRef, fetch
 from trimodal.encoders import ENCODERS
-from trimodal.hardware import Resources, using_resources
 from trimodal.media.base import Request
 from trimodal.media.text.decoder import TextDecoder
 from trimodal.media.text.transcriber import Transcriber
@@ -23,6 +22,7 @@ from trimodal.media.text.whisper import loading_arguments
 from trimodal.media.text.words import in_one_script, words
 from trimodal.parallel import Pool
 from trimodal.records import Features, Source
+from trimodal.worker import Resources, using_resources
 
 THREADS = 2
 ITEMS_IN_A_JOB = 64

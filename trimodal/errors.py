@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 
 class UserError(ValueError):
-    """A mistake that the user can mend. The message gives the place, the cause and the mend."""
+    """A mistake that the user can fix. The message gives the place, the cause and the fix."""
 
 
 class UnusableError(Exception):

@@ -1,4 +1,4 @@
-"""Writing files so that a reader never meets half of one."""
+"""Finding the package's own files, and writing others so that nothing is lost or met half written."""
 
 import os
 import secrets
@@ -73,3 +73,10 @@ def new_folder(path: Path) -> Iterator[Path]:
         yield scratch
         if path.exists():
             path.rmdir()
+
+
+def shipped(folder: str) -> Path:
+    """The `recipes` or `splits` folder: inside a wheel, or beside the package in a checkout."""
+    package = Path(__file__).parent
+    packed = package / "_data" / folder
+    return packed if packed.is_dir() else package.parent / folder

@@ -14,8 +14,7 @@ from typing import Any, Self, TypeVar
 from threadpoolctl import threadpool_limits
 
 from trimodal.errors import UserError
-from trimodal.hardware import Resources, using_resources
-from trimodal.watchdog import follow_parent
+from trimodal.worker import Resources, follow_parent, using_resources
 
 J = TypeVar("J")
 R = TypeVar("R")

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from tests.support.split_cohorts import ids_of, write_manifest
-from trimodal.resources import shipped
+from trimodal.files import shipped
 from trimodal.splits.read import read_split
 
 

@@ -13,12 +13,13 @@ from tests.support.blocks import block_of, folds_of, part_of, signal_sessions, s
 from trimodal.cache.disk import DiskCache
 from trimodal.cross_validation import scheduling
 from trimodal.cross_validation.loop import Experiment, cross_predict, seed_predictions
-from trimodal.cross_validation.systems import OBSERVED, System
+from trimodal.cross_validation.systems import System
 from trimodal.errors import UserError
 from trimodal.fusion import RULES
 from trimodal.fusion.base import PredictionBlock
 from trimodal.heads import HEADS
 from trimodal.learning.blocks import Block
+from trimodal.names import OBSERVED
 from trimodal.parallel import Pool
 from trimodal.recipe.recipe import Recipe
 

@@ -10,11 +10,12 @@ import safetensors.numpy
 from tests.support.blocks import block_of, folds_of, signal_sessions, systems_for, target_of
 from trimodal.cross_validation.calibrated import CalibratedModel
 from trimodal.cross_validation.loop import Experiment, cross_predict
-from trimodal.cross_validation.systems import OBSERVED, Condition
+from trimodal.cross_validation.systems import Condition
 from trimodal.fusion import RULES
 from trimodal.heads import HEADS
 from trimodal.heads.neural import Neural
 from trimodal.learning.calibration import expected_value
+from trimodal.names import OBSERVED
 
 NAMES = ("face@a", "speech@a", "speech@b")
 PEOPLE = np.r_[np.arange(36), np.arange(6)]

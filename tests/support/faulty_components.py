@@ -1,4 +1,4 @@
-"""A producer and an encoder that misbehave as the text that they read tells them to, and log what they do."""
+"""A decoder and an encoder that misbehave as the text that they read tells them to, and log what they do."""
 
 import os
 import time

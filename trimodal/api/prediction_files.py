@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from trimodal.corpora.corpus import Corpus, Item
-from trimodal.corpora.identity import id_key
 from trimodal.corpora.labels import class_key, resolve_target
 from trimodal.errors import UserError
 from trimodal.learning.target import Target, TargetSettings
+from trimodal.splits.split import id_key
 from trimodal.stats.confounds import ACQUISITION, DEMOGRAPHICS
 from trimodal.tables import is_blank, normalise_name, read_table, to_numbers
 

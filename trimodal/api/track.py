@@ -20,7 +20,7 @@ from trimodal.media.face.track import FACE_MODEL
 from trimodal.parallel import Crash, Pool
 from trimodal.records import Source
 from trimodal.terminal import progress
-from trimodal.watchdog import watching
+from trimodal.worker import watching
 
 _OVERLAY = "_overlay.mp4"
 _STALL_SECONDS = 300

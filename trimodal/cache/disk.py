@@ -55,7 +55,7 @@ class DiskCache:
 
     @classmethod
     def of(cls, content: str) -> "DiskCache":
-        """The shelf for all that derives from one recording."""
+        """The cache of all that derives from one recording."""
         return cls(cache_folder(RECORDINGS) / content)
 
     def claim(self, participant: str) -> None:

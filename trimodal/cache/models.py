@@ -16,7 +16,7 @@ from typing import Any
 from trimodal.cache.disk import DiskCache, cache_folder, digest, remembered_for_file
 from trimodal.errors import UserError
 from trimodal.files import new_folder, replacing, write_atomically
-from trimodal.watchdog import heartbeat
+from trimodal.worker import heartbeat
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _TIMEOUT_SECONDS = 20

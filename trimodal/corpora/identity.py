@@ -1,4 +1,4 @@
-"""Whether two ids are one person's, and whether two sources are one recording."""
+"""Whether two sources are one recording. For ids, `splits.split.id_key` says."""
 
 import hashlib
 import json
@@ -16,8 +16,6 @@ from trimodal.errors import UnusableError
 from trimodal.media.archives import is_quick
 from trimodal.media.sources import content_digest, open_source
 from trimodal.records import Source, Spans
-from trimodal.splits.split import check_split_ids as check_split_ids  # defined there, since `Split.rows` needs both
-from trimodal.splits.split import id_key as id_key
 
 Filed = tuple[Item, Source]
 GUESSABLE_BELOW_BYTES = 128

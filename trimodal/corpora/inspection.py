@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from statistics import median
 from typing import Any
@@ -16,6 +15,7 @@ from trimodal.corpora.labels import resolve_target
 from trimodal.errors import UnusableError, UserError
 from trimodal.learning.target import Target, TargetSettings
 from trimodal.media.base import DECODERS, Decoder
+from trimodal.parallel import map_on_threads
 from trimodal.records import Source
 from trimodal.splits.split import some
 from trimodal.terminal import progress
@@ -113,9 +113,8 @@ def _probed(
             return f"it cannot be read: {getattr(error, 'strerror', None) or repr(error)}"
 
     results = {at: probe(at) for at in sources if not decoders[names[at]].thread_safe}
-    with ThreadPoolExecutor(cpu_count()) as pool:
-        rest = [at for at in sources if at not in results]
-        results |= zip(rest, progress(pool.map(probe, rest), len(rest), "Checking"), strict=True)
+    rest = [at for at in sources if at not in results]
+    results |= zip(rest, progress(map_on_threads(probe, rest, cpu_count()), len(rest), "Checking"), strict=True)
     seconds, problems = {}, []
     for at in sources:
         item = corpus.items[at[0]]

@@ -13,11 +13,11 @@ from typing import Any
 import pandas as pd
 
 from trimodal.corpora.corpus import Corpus, Item, Problem
-from trimodal.corpora.identity import id_key
 from trimodal.corpora.recordings import OPEN_END, RECORDINGS, TABLES, Finder, known_modalities, source_of, within
 from trimodal.errors import UnusableError, UserError, suggest
 from trimodal.media.text.turns import Turn, read_turns, speaker_spans
 from trimodal.records import Source, Spans
+from trimodal.splits.split import id_key
 from trimodal.tables import TableError, is_blank, read_table, to_numbers
 
 _STRUCTURE = ("participant", "session", "task", "language", "start", "end", "turns", "speaker")

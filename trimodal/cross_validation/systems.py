@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from trimodal.cross_validation.calibrated import Predictions
 from trimodal.learning.blocks import Block
 from trimodal.learning.learner import Learner
-from trimodal.names import OBSERVED as OBSERVED
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,8 +11,7 @@ import numpy as np
 
 from trimodal.cache.models import Model, ModelRef, fetch
 from trimodal.errors import UserError
-from trimodal.hardware import torch_device
-from trimodal.watchdog import heartbeat
+from trimodal.worker import heartbeat, torch_device
 
 _BATCH = 8
 

@@ -12,8 +12,8 @@ import numpy as np
 from trimodal.cache.disk import cache_folder, digest
 from trimodal.cache.models import Model, convert_once
 from trimodal.errors import UserError
-from trimodal.hardware import granted_resources, torch_device
 from trimodal.runtime import OnnxNetwork
+from trimodal.worker import granted_resources, torch_device
 
 Precision = Literal["float32", "bfloat16"]
 Inputs = Mapping[str, np.ndarray]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import combinations, compress
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from trimodal.heads.ridge import Ridge, RidgeSolver
 from trimodal.learning.blocks import Block
 from trimodal.learning.learner import Blocks, Fitted, State, Trained, TrainingSet, prefixed, under
 from trimodal.learning.scaling import Scaler
+from trimodal.names import subsets
 
 Subset = tuple[int, ...]
 """The numbers of some modalities."""
@@ -78,10 +79,9 @@ class Joined(Fitted):
 
     def state(self) -> State:
         arrays: dict[str, np.ndarray] = {}
-        numbers = sorted(set(self.modalities))
         for at, scaler in enumerate(self.scalers):
             arrays |= prefixed(f"block{at}.", scaler.arrays())
-        for subset in (subset for size in numbers for subset in combinations(numbers, size + 1)):
+        for subset in subsets(sorted(set(self.modalities))):
             if (weights := self.weights(subset)) is not None:
                 arrays[_name(subset)] = weights
         return {"modalities": list(self.modalities)}, arrays

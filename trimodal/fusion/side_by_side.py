@@ -11,6 +11,7 @@ from trimodal.fusion.base import Rule, modality_numbers
 from trimodal.heads.examples import Example, Reader, cut_examples
 from trimodal.heads.sequence import SequenceHead
 from trimodal.learning.learner import Blocks
+from trimodal.names import SystemName
 
 if TYPE_CHECKING:
     from trimodal.heads.nets.layers import Forward
@@ -32,7 +33,10 @@ class SideBySide(SequenceHead, Rule):
 
     def reads(self, blocks: Blocks) -> Blocks:
         chosen = [
-            block for name in self.encoders for block in blocks if name in (block.name, block.name.split("@")[-1])
+            block
+            for name in self.encoders
+            for block in blocks
+            if name in (block.name, SystemName.parse(block.name).encoder)
         ]
         if self.encoders and not chosen:
             raise UserError(

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from trimodal.names import SystemName
 from trimodal.records import Features, measured_mean
 
 
@@ -71,7 +72,7 @@ class Block:
     def from_values(cls, name: str, values: np.ndarray, scaling: str = "standard") -> "Block":
         """A block of pooled features alone; a row of nothing but NaN is absent."""
         present = ~np.isnan(values).all(axis=1)
-        return cls(name, name.partition("@")[0], values, present, present.astype(float), scaling=scaling)
+        return cls(name, SystemName.parse(name).modality, values, present, present.astype(float), scaling=scaling)
 
     @classmethod
     def from_parts(
@@ -93,7 +94,7 @@ class Block:
                 values[row] = weights @ pooled if scaling == "counts" else measured_mean(pooled, weights)
                 quality[row] = weights @ [part.quality for part in session] / weights.sum()
         present = np.array([bool(session) for session in sessions], dtype=bool)
-        return cls(name, name.partition("@")[0], values, present, quality, parts, names, scaling)
+        return cls(name, SystemName.parse(name).modality, values, present, quality, parts, names, scaling)
 
     def __len__(self) -> int:
         return len(self.present)

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from trimodal.corpora.corpus import Corpus
-from trimodal.corpora.identity import GUESSABLE_BELOW_BYTES, check_split_ids, checksum_key, short_hash
+from trimodal.corpora.identity import GUESSABLE_BELOW_BYTES, checksum_key, short_hash
 from trimodal.corpora.labels import resolve_target
 from trimodal.errors import UserError
 from trimodal.learning.target import Target, TargetSettings
 from trimodal.records import Source
 from trimodal.splits.make import make_split
 from trimodal.splits.read import read_split
-from trimodal.splits.split import Split, some
+from trimodal.splits.split import Split, check_split_ids, some
 from trimodal.terminal import progress
 
 _SLOTS = ("speech", "eeg", "face", "text")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from trimodal.errors import UserError, suggest
-from trimodal.resources import shipped
+from trimodal.files import shipped
 
 _COMPONENT_GROUPS = ("encoders", "heads", "fusion")
 

@@ -24,6 +24,7 @@ from trimodal.media.base import DECODERS, Decoder, Degradation
 from trimodal.media.degradations import DEGRADATIONS
 from trimodal.names import SystemName
 from trimodal.recipe.files import read_recipe
+from trimodal.records import MODALITIES
 from trimodal.stats.settings import EvidenceSettings
 
 Tables = dict[str, dict[str, Any]]
@@ -152,7 +153,10 @@ class Recipe:
         """Every setting, defaults included, as tables that `from_tables` reads."""
         tables = self.settings.model_dump(mode="json")
         groups: dict[str, Mapping[str, Any]] = {"encoders": self.encoders, "heads": self.heads, "fusion": self.rules}
-        for group, components in {**groups, "media": self.decoders}.items():
+        # An installed plug-in's decoder that the recipe does not use must not be needed to read it back.
+        used = {*MODALITIES, "ready", *self.settings.media, *(e.decoder or e.modality for e in self.encoders.values())}
+        groups["media"] = {name: decoder for name, decoder in self.decoders.items() if name in used}
+        for group, components in groups.items():
             tables[group] = {
                 name: tables[group].get(name, {}) | one.model_dump(mode="json") for name, one in components.items()
             }

@@ -4,11 +4,11 @@ import json
 from pathlib import Path
 
 from trimodal.corpora.corpus import Corpus
-from trimodal.corpora.identity import id_key
 from trimodal.corpora.layouts import id_namespace
 from trimodal.extraction.extract import Extraction
 from trimodal.files import write_atomically
 from trimodal.results.result import read_versioned
+from trimodal.splits.split import id_key
 
 FORMAT = 1
 

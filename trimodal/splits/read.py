@@ -9,8 +9,7 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from trimodal.errors import UserError, suggest
-from trimodal.files import begins_with, refuse_to_overwrite, write_atomically
-from trimodal.resources import shipped
+from trimodal.files import begins_with, refuse_to_overwrite, shipped, write_atomically
 from trimodal.splits.split import PARTITIONS, Fold, Split
 from trimodal.tables import is_blank, read_table, write_table
 

@@ -9,9 +9,9 @@ import pytest
 
 from tests.support.clips import encode, images_of, named, painted, plain_track, produce, track_images, write_video
 from trimodal.encoders.face.pulse import Pulse
+from trimodal.files import shipped
 from trimodal.media.face.track import aligned_crop
 from trimodal.records import Missing, Source
-from trimodal.resources import shipped
 
 TINT = np.array([0.33, 0.77, 0.53])
 

@@ -17,7 +17,7 @@ from trimodal.encoders.networks import open_network
 from trimodal.encoders.speech.hubert import Hubert
 from trimodal.encoders.torch_networks import HiddenStates
 from trimodal.errors import UserError
-from trimodal.hardware import Resources, using_resources
+from trimodal.worker import Resources, using_resources
 
 TINY = {
     "hidden_size": 32,
@@ -103,7 +103,7 @@ import sys
 from pathlib import Path
 from tests.support.voices import encode
 from trimodal.encoders.speech.hubert import Hubert
-from trimodal.hardware import Resources, using_resources
+from trimodal.worker import Resources, using_resources
 with using_resources(Resources(device="cpu")):
     encode(Hubert(model={str(tmp_path)!r}, layers=[2]), Path({str(path)!r}))
 assert not {{"torch", "transformers"}} & set(sys.modules)

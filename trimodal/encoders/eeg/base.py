@@ -10,7 +10,7 @@ from trimodal.encoders.eeg.windows import Preprocessing, Windower, Windows
 from trimodal.errors import UnusableError
 from trimodal.media.eeg.chunks import KINDS, EegChunk
 from trimodal.records import Features
-from trimodal.watchdog import heartbeat
+from trimodal.worker import heartbeat
 
 _MOST_VALUES = 2**28
 

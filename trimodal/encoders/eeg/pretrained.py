@@ -10,9 +10,8 @@ from trimodal.cache.models import ModelRef, fetch
 from trimodal.encoders.eeg.base import EegEncoder
 from trimodal.encoders.eeg.windows import ChannelSet, Reference, Windows
 from trimodal.errors import UnusableError
-from trimodal.hardware import torch_device
 from trimodal.media.eeg.names import OLD_NAMES
-from trimodal.watchdog import heartbeat
+from trimodal.worker import heartbeat, torch_device
 
 _RATE = 200
 _UNIT_MICROVOLTS = 100

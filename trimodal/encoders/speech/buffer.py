@@ -14,7 +14,7 @@ from trimodal.encoders.speech.spectra import hann, power_spectra
 from trimodal.errors import UnusableError
 from trimodal.media.speech.audio import RATE, Audio
 from trimodal.records import Features, Missing
-from trimodal.watchdog import heartbeat
+from trimodal.worker import heartbeat
 
 _BYTES_IN_MEMORY = 2**23
 _BLOCK = 2**19

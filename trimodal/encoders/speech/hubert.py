@@ -11,10 +11,10 @@ from trimodal.encoders.networks import Network, Precision, open_network, read_co
 from trimodal.encoders.speech.buffer import AudioBuffer
 from trimodal.encoders.speech.windows import PreprocessedEncoder
 from trimodal.errors import UserError
-from trimodal.hardware import Resources, granted_resources
 from trimodal.media.speech.audio import RATE
 from trimodal.media.text.words import base_language
 from trimodal.records import Features
+from trimodal.worker import Resources, granted_resources
 
 ENGLISH_MODEL = "facebook/hubert-base-ls960"
 CHINESE_MODEL = "TencentGameMate/chinese-hubert-base"

@@ -12,7 +12,7 @@ from trimodal.encoders.base import Encoder, Sink
 from trimodal.encoders.speech.buffer import HOP, Activity, AudioBuffer, BufferedSink
 from trimodal.media.speech.audio import AUDIO_KINDS, RATE
 from trimodal.records import Features
-from trimodal.watchdog import heartbeat
+from trimodal.worker import heartbeat
 
 LIBROSA_FRAME, LIBROSA_HOP = 2048, 512
 _TRIDEP_TRIM_DB = 20

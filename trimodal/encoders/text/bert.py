@@ -14,11 +14,10 @@ from trimodal.encoders.networks import Inputs, Network, Precision, loading, open
 from trimodal.encoders.text.base import TextEncoder, confidence
 from trimodal.encoders.text.tokens import Chunk, Chunker
 from trimodal.errors import UnusableError, UserError
-from trimodal.hardware import Resources, granted_resources
 from trimodal.media.text.turns import Turn
 from trimodal.media.text.words import base_language
 from trimodal.records import Features, Missing
-from trimodal.watchdog import heartbeat
+from trimodal.worker import Resources, granted_resources, heartbeat
 
 _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _BY_LANGUAGE: dict[str | None, str] = {

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from trimodal.errors import UserError
-from trimodal.hardware import torch_device
 from trimodal.heads.nets.layers import ALIGNED, Forward, Net, Tensors, Trace
 from trimodal.heads.neural import Arrays, Neural, TrainingTask, filled, joined
+from trimodal.worker import torch_device
 
 Ensemble = Sequence[TrainingTask]
 """Networks of one training set that stop together, on their pooled validation loss."""

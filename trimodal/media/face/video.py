@@ -11,13 +11,12 @@ import cv2
 import numpy as np
 
 from trimodal.errors import UnusableError
-from trimodal.hardware import granted_resources
 from trimodal.media.base import seconds_within, within
 from trimodal.media.face.track import Frame
 from trimodal.media.ffmpeg import ends_early, open_container, states_duration
 from trimodal.media.sources import open_source
 from trimodal.records import Source
-from trimodal.watchdog import heartbeat
+from trimodal.worker import granted_resources, heartbeat
 
 _LONGEST_SIDE = 8192
 _MOST_HOURS = 24

@@ -14,10 +14,9 @@ import numpy as np
 from trimodal.cache.disk import cache_folder
 from trimodal.cache.models import ModelRef, convert_once, fetch
 from trimodal.errors import UserError, suggest
-from trimodal.hardware import granted_resources
 from trimodal.media.speech.audio import RATE
 from trimodal.media.text.turns import Turn
-from trimodal.watchdog import heartbeat
+from trimodal.worker import granted_resources, heartbeat
 
 _WINDOW_SECONDS = 30
 _SHORTEST_SPLIT_SECONDS = 6

@@ -1,0 +1,92 @@
+"""A job's view of its process: the threads and device that it may use, and the watchdog that ends it if it hangs."""
+
+import faulthandler
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+import psutil
+
+from trimodal.errors import UserError, suggest
+
+DEVICES = ("auto", "cpu", "cuda", "mps")
+_watch: ContextVar[tuple[float, int] | None] = ContextVar("watch", default=None)
+
+
+@dataclass(frozen=True)
+class Resources:
+    threads: int = 1
+    """For network runtimes. BLAS always gets one, so that results do not depend on the number of workers."""
+    device: str = "auto"
+
+    def __post_init__(self) -> None:
+        if self.device not in DEVICES:
+            raise UserError(f"--device: '{self.device}' is not a device. {suggest(self.device, DEVICES)}")
+
+
+_resources: ContextVar[Resources | None] = ContextVar("allowance", default=None)
+
+
+def granted_resources() -> Resources:
+    return _resources.get() or Resources()
+
+
+@contextmanager
+def using_resources(granted: Resources) -> Iterator[None]:
+    token = _resources.set(granted)
+    try:
+        yield
+    finally:
+        _resources.reset(token)
+
+
+def torch_device() -> str:
+    """Import torch, give it this job's threads, and name the device to use."""
+    import torch
+
+    torch.set_num_threads(granted_resources().threads)
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    asked = granted_resources().device
+    if asked == "auto":
+        return next(name for name, there in available.items() if there)
+    if not available[asked]:
+        raise UserError(f"--device {asked}: torch finds no such device on this machine. Use --device cpu.")
+    return asked
+
+
+def follow_parent(parent: int) -> None:
+    """Leave Ctrl-C to the parent process, and end when it does, even if it is killed."""
+
+    def wait_and_exit() -> None:
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=wait_and_exit, daemon=True).start()
+
+
+@contextmanager
+def watching(seconds: float) -> Iterator[None]:
+    """End this process after so long without a heartbeat, so that a decoder that hangs costs one item."""
+    with open(os.devnull, "w") as nowhere:  # noqa: PTH123
+        token = _watch.set((seconds, nowhere.fileno()))
+        try:
+            heartbeat()
+            yield
+        finally:
+            faulthandler.cancel_dump_traceback_later()
+            _watch.reset(token)
+
+
+def heartbeat() -> None:
+    """Say that work goes on. Call it within any step that can take minutes without yielding a chunk."""
+    if watch := _watch.get():
+        faulthandler.dump_traceback_later(watch[0], exit=True, file=watch[1])
