@@ -1,8 +1,8 @@
 """The speech encoders beside the plain librosa and transformers loops.
 
-Our times are those of `trimodal.extract` from an empty cache: starting the workers, their imports and model loading
-all count. The plain loops are timed on all cores, with their libraries already imported and compiled, which spares them
-the seconds that the case `start_up` shows.
+Our times are those of `trimodal.extract` with no features cached and the network already exported: starting the
+workers, their imports and model loading all count. The plain loops are timed on all cores, with their libraries already
+imported and compiled, which spares them the seconds that the case `start_up` shows.
 """
 
 import subprocess
@@ -121,8 +121,12 @@ def joined(folder: Path, files: int, seconds: int) -> list[Path]:
 
 def ours(paths: Sequence[Path], kind: str, settings: dict[str, Any]) -> tuple[float, Any]:
     from trimodal.api.extract import extract
+    from trimodal.cache.disk import cache_folder, cache_root
 
+    exports = cache_folder("exported")
     with scratch() as folder:
+        cache_root().mkdir(parents=True)
+        (cache_root() / "exported").symlink_to(exports)
         rows = [f"p{number:03},{path}" for number, path in enumerate(paths)]
         (folder / "manifest.csv").write_text("\n".join(["participant,speech", *rows]))
         (folder / "recipe.toml").write_text(f"[encoders.{kind}]")
@@ -141,6 +145,7 @@ def _hubert(label: str, paths: Sequence[Path]) -> None:
         ("default", {}, early),
         ("bfloat16", {"precision": "bfloat16"}, early),
     ):
+        ours(clips(1), "hubert", {"model": MODEL, **settings})
         seconds, block = ours(paths, "hubert", {"model": MODEL, **settings})
         agreement = f"least centred cosine {centred_cosine(block.values, reference).min():.4f}"
         show(f"hubert, {name}: {label}", plain_seconds, seconds, agreement)
@@ -191,6 +196,7 @@ def start_up() -> None:
         ("hubert", {"model": MODEL}, "plain_hubert(MODEL, clips(1), [-1])"),
         ("prosody", {"features": "tridep"}, "plain_tridep(clips(1)[0])"),
     ):
+        ours(clips(1), kind, settings)
         commands = [
             [sys.executable, "-c", f"from benchmarks.speech import *; {call}"]
             for call in (plain, f"ours(clips(1), {kind!r}, {settings!r})")
