@@ -52,6 +52,7 @@ def raw_to_report() -> None:
     from benchmarks.face import HERE, MEDIAPIPE_PYTHON
     from benchmarks.plain_study import TEXT_MODEL
     from tests.support.eeg_checkpoints import save_cbramod
+    from trimodal.cache.disk import RECORDINGS, cache_folder
     from trimodal.cache.models import fetch
     from trimodal.media.face.track import FACE_MODEL
 
@@ -70,6 +71,9 @@ def raw_to_report() -> None:
             "unshare", "-rn", MEDIAPIPE_PYTHON, HERE / "plain_mediapipe.py", fetch(FACE_MODEL).path, folder, *videos
         )
         plain += call(sys.executable, "-m", "benchmarks.plain_study", folder)
+        exporting = trimodal(*run, "--out", folder / "exporting", *NO_EXTRAS)
+        show("The very first run, which also exports the networks", plain, exporting)
+        shutil.rmtree(cache_folder(RECORDINGS))
         ours = trimodal(*run, "--out", folder / "first", *NO_EXTRAS)
         theirs = pd.read_csv(folder / "plain.csv", index_col=0).iloc[:, 0]["speech"]
         auc = (
@@ -85,7 +89,7 @@ def raw_to_report() -> None:
             plain,
             trimodal(*run, "--out", folder / "all"),
         )
-        shutil.rmtree(folder / "cache")
+        shutil.rmtree(cache_folder(RECORDINGS))
         halved = trimodal(*run, "--out", folder / "half", *NO_EXTRAS, "--set", "encoders.hubert.precision=bfloat16")
         show("Raw files to report, with `hubert` in bfloat16", plain, halved)
 

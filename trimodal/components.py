@@ -68,13 +68,20 @@ class Registry(Generic[C]):
     def find(self, kind: str, place: str = "") -> type[C]:
         if kind not in self._known and kind not in self.kinds():
             raise UserError(
-                f"{place or self.sort}: '{kind}' is not among the {self.sort}. {suggest(kind, self._known)}"
+                f"{place or self.sort}: '{kind}' is not among the {self.sort}. {suggest(kind, self._known)} "
+                "If it comes from a plug-in, install that."
             )
         found = self._known[kind]
         if not isinstance(found, str):
             return found
         module, name = found.split(":")
-        return getattr(import_module(module), name)
+        try:
+            return getattr(import_module(module), name)
+        except (ImportError, AttributeError) as error:
+            raise UserError(
+                f"{place or self.sort}: '{kind}' cannot be loaded from {found}: {error}. "
+                "Reinstall or remove the package that provides it."
+            ) from error
 
     def build(self, name: str, table: Mapping[str, Any], place: str = "") -> C:
         """The component of a recipe table. Its `kind` is the table's name unless the table gives one."""

@@ -68,7 +68,7 @@ LIBRARIES = (
     ),
     Library("torchaudio", "import torchaudio", "cbramod and labram"),
     Library("transformers", "from transformers import BertModel", "pretrained encoders"),
-    Library("onnx", "import onnx", "exporting pretrained encoders"),
+    Library("onnxscript", "import onnxscript", "exporting pretrained encoders"),
     Library("timm", "import timm", "image encoders"),
     Library("braindecode", "import braindecode.models", "cbramod and labram"),
     Library("faster-whisper", "import faster_whisper, onnxruntime", "transcripts"),

@@ -83,9 +83,14 @@ def _score(
     sessions, settings = corpus.sessions, model.recipe.settings.evidence
     new = ~sessions["participant"].isin(list(met)).to_numpy()
     if not (new & target.labelled).any():
+        by_id = "the same id" in met.values()
         raise UserError(
             "Every labelled person of these data was also in the run's corpus, so nobody is left to validate on. "
-            "If the two corpora only number their people alike, say so with --ids-differ."
+            + (
+                "If the two corpora only number their people alike, say so with --ids-differ."
+                if by_id
+                else "Give other people."
+            )
         )
     rows = np.flatnonzero(new)
     predicted = model.predict({name: block.take(rows) for name, block in extraction.blocks.items()})

@@ -53,11 +53,11 @@ def _lines(found: "Inspection") -> Iterator[str]:
     }
     yield from (f"{name:<10}{value}" for name, value in summary.items() if value)
     yield ""
-    yield f"{'Modality':<10}{'People':<14}Seconds a session: median (least to most)"
+    yield f"{'Modality':<11} {'People':<14}Seconds a session: median (least to most)"
     for modality, people in found.modalities.items():
         seconds = found.durations.get(modality)
         lengths = "{median:.1f} ({least:.1f} to {most:.1f})".format(**seconds) if seconds else "-"
-        yield f"{modality:<10}{f'{people} of {found.participants}':<14}{lengths}"
+        yield f"{modality:<11} {f'{people} of {found.participants}':<14}{lengths}"
     yield ""
     yield from (f"Note: {note}" for note in found.notes)
     excluding = sum(problem.excludes for problem in found.problems)
