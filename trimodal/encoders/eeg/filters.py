@@ -10,7 +10,6 @@ import numpy as np
 
 _ORDER = 4
 _MAINS = (50, 60)
-_VALUES_AT_ONCE = 2**18
 _BLOCK_SECONDS = {"butterworth": 120, "fir": 900}
 _BLOCK_VALUES = 2**24
 
@@ -64,20 +63,12 @@ class Filter:
         weights, ramp = np.array([near_mains, in_band], np.float32), np.linspace(0, 1, size, dtype=np.float32)
         kept = samples[:, max(start - margin, 0) : start - margin + size]
         before = max(margin - start, 0)
-        filtered, hum = np.empty((len(samples), count), np.float32), np.empty(len(samples))
-        step = max(1, _VALUES_AT_ONCE // size)
-        for first in range(0, len(samples), step):
-            rows = slice(first, first + step)
-            padded = np.pad(
-                kept[rows], ((0, 0), (before, size - before - kept.shape[1])), "reflect", reflect_type=mirror
-            )
-            # The transform is circular: taking out the line between the ends leaves no step where they meet.
-            padded -= padded[:, :1] + (padded[:, -1:] - padded[:, :1]) * ramp
-            spectrum = fft.rfft(padded, overwrite_x=True)[:, :bins]
-            mains, total = weights @ (np.abs(spectrum) ** 2).T
-            hum[rows] = mains / (total + 1e-30)
-            filtered[rows] = fft.irfft(spectrum * gain, new_size)[:, skipped : skipped + count]
-        return filtered, hum
+        padded = np.pad(kept, ((0, 0), (before, size - before - kept.shape[1])), "reflect", reflect_type=mirror)
+        # The transform is circular: taking out the line between the ends leaves no step where they meet.
+        padded -= padded[:, :1] + (padded[:, -1:] - padded[:, :1]) * ramp
+        spectrum = fft.rfft(padded, overwrite_x=True)[:, :bins]
+        mains, total = weights @ (np.abs(spectrum) ** 2).T
+        return fft.irfft(spectrum * gain, new_size)[:, skipped : skipped + count], mains / (total + 1e-30)
 
 
 @lru_cache(maxsize=16)
@@ -95,16 +86,9 @@ def _response(settings: Filter, size: int) -> np.ndarray:
         if notches:
             impulse = notch_filter(impulse, rate, notches, verbose="error")
         return np.fft.rfft(np.fft.ifftshift(impulse)).real.astype(np.float32)
-    frequencies = np.fft.rfftfreq(size, 1 / rate)
-    gain = _butterworth(frequencies, *settings.band, rate)
-    for frequency in notches:
-        gain *= 1 - _butterworth(frequencies, frequency - 1, frequency + 1, rate)
-    return gain.astype(np.float32)
+    from scipy.signal import butter, sosfreqz
 
-
-def _butterworth(frequencies: np.ndarray, low: float, high: float, rate: float) -> np.ndarray:
-    """The gain of a digital Butterworth band-pass that is run forward and backward."""
-    # Importing `scipy.signal` for this in every worker makes a whole run on EEG 13% slower.
-    warped, lower, upper = (np.tan(np.pi * hertz / rate) for hertz in (frequencies, low, high))
-    with np.errstate(divide="ignore", over="ignore"):
-        return 1 / (1 + ((warped**2 - lower * upper) / (warped * (upper - lower))) ** (2 * _ORDER))
+    sections = [butter(_ORDER, settings.band, "bandpass", fs=rate, output="sos")]
+    sections += [butter(_ORDER, (hertz - 1, hertz + 1), "bandstop", fs=rate, output="sos") for hertz in notches]
+    _, one_way = sosfreqz(np.vstack(sections), np.fft.rfftfreq(size, 1 / rate), fs=rate)
+    return np.square(np.abs(one_way)).astype(np.float32)  # forward and backward

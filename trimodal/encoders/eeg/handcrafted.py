@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field, model_validator
 
 from trimodal.encoders.eeg.base import EegEncoder
@@ -37,12 +36,12 @@ class _Banded(EegEncoder):
 
     def band_signals(self, windows: Windows) -> Iterator[tuple[int, np.ndarray]]:
         """Each measurable band's position, and windows x channels x terms whose products sum to its covariance."""
-        frequencies, spectra = tapered_spectra(windows.samples, self.rate, round(_SEGMENT_SECONDS * self.rate))
-        spectra *= np.float32(np.sqrt(frequencies[1]))
+        frequencies, spectra = _spectra(windows.samples, self.rate, round(_SEGMENT_SECONDS * self.rate), "complex")
+        spectra *= np.float32(np.sqrt(2 * frequencies[1] / spectra.shape[-1]))  # one-sided, and a mean over segments
         for position, (low, high) in enumerate(self.bands.values()):
             first, last = np.searchsorted(frequencies, (low, high))
             if high <= windows.native_rate / 2 and first < last:
-                inside = np.ascontiguousarray(spectra[..., first:last])
+                inside = np.ascontiguousarray(spectra[:, :, first:last])
                 yield position, inside.view(np.float32).reshape(*windows.usable.shape, -1)
 
     def power(self, windows: Windows) -> np.ndarray:
@@ -143,11 +142,12 @@ class Statistics(EegEncoder):
         return tuple(f"{channel}.{name}" for channel in channels for name in _NAMES)
 
     def _spectral(self, signals: np.ndarray) -> list[np.ndarray]:
-        frequencies, density = power_density(signals, self.rate, _BAND_SEGMENT)
+        frequencies, by_segment = _spectra(signals, self.rate, _BAND_SEGMENT, "psd")
+        density = by_segment.mean(axis=2)
         # These are sums over bins, and a recording shorter than a window can have fewer, wider ones.
         density *= min(_BAND_SEGMENT, round(self.window_seconds * self.rate)) / min(_BAND_SEGMENT, signals.shape[1])
         bands = [density[:, (frequencies >= low) & (frequencies <= high)].sum(axis=1) for low, high in _BANDS.values()]
-        _, density = power_density(signals, self.rate, _ENTROPY_SEGMENT)
+        density = _spectra(signals, self.rate, _ENTROPY_SEGMENT, "psd")[1].mean(axis=2)
         return [*bands, _entropy(density / density.sum(axis=1, keepdims=True))]
 
 
@@ -177,24 +177,11 @@ def _entropy(proportions: np.ndarray) -> np.ndarray:
     return -np.vecdot(proportions, np.log2(proportions))
 
 
-def tapered_spectra(samples: np.ndarray, rate: float, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Frequencies, and ... x segments x frequencies for half-overlapping Hann segments of the last axis.
-
-    Their squared magnitudes sum, over segments, to the one-sided power density.
-    """
-    from scipy import fft
+def _spectra(samples: np.ndarray, rate: float, size: int, mode: str) -> tuple[np.ndarray, np.ndarray]:
+    """Frequencies, and ... x frequencies x segments for half-overlapping Hann segments of the last axis."""
+    # With `welch`, extracting `eeg_statistics` takes over a fifth longer.
+    from scipy.signal import spectrogram
 
     size = min(size, samples.shape[-1])
-    segments = sliding_window_view(samples, size, axis=-1)[..., :: size - size // 2, :]
-    taper = np.hanning(size + 1)[:-1]
-    taper *= np.sqrt(2 / (rate * (taper @ taper) * segments.shape[-2]))
-    centred = segments - segments.mean(axis=-1, keepdims=True)
-    centred *= taper.astype(samples.dtype)
-    spectra = fft.rfft(centred, overwrite_x=True)
-    spectra[..., [0] if size % 2 else [0, -1]] *= 0.5**0.5  # these have no negative twin
-    return np.arange(size // 2 + 1) * rate / size, spectra
-
-
-def power_density(samples: np.ndarray, rate: float, size: int) -> tuple[np.ndarray, np.ndarray]:
-    frequencies, spectra = tapered_spectra(samples, rate, size)
-    return frequencies, (spectra.real**2 + spectra.imag**2).sum(axis=-2)
+    frequencies, _, spectra = spectrogram(samples, rate, "hann", size, size // 2, mode=mode)
+    return frequencies, spectra

@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,6 @@ from trimodal.records import Source
 
 _MODMA_RATE = 250.0
 _MOST_VALUES_HELD = 2**28
-_READ_WHOLE_UP_TO = 2**22
 _BRAINVISION_PARTS = (".eeg", ".vmrk")
 _EDF_SIGNATURES = {".edf": b"0", ".bdf": b"\xffBIOSEMI"}
 
@@ -89,19 +88,13 @@ def _through_mne(path: Path, header: bytes, rename: Mapping[str, str], bad: Sequ
     picks = np.array([raw.ch_names.index(label) for label in scalp.values()])
     marked_bad = [label in (*raw.info["bads"], *bad) for label in scalp.values()]
 
-    length = int(raw.n_times)
-
     def read(start: int, stop: int) -> np.ndarray:
         with _reading(what):
             volts = raw.get_data(picks, start, stop)
         volts[marked_bad] = 0
         return np.multiply(volts, 1e6, out=volts)
 
-    recording = Recording(tuple(scalp), float(raw.info["sfreq"]), length, read, is_hydrocel(labels))
-    if 0 < len(scalp) * length <= _READ_WHOLE_UP_TO:  # each call to MNE costs as much as a minute of signal
-        whole = read(0, length)
-        return replace(recording, read=lambda start, stop: whole[:, start:stop])
-    return recording
+    return Recording(tuple(scalp), float(raw.info["sfreq"]), int(raw.n_times), read, is_hydrocel(labels))
 
 
 def _open_raw(path: Path, **options: Any) -> Any:
