@@ -63,7 +63,7 @@ def test_chinese_gets_one_script_and_japanese_keeps_its_own():
     assert read("東京", language="ja") == "東京"
 
 
-def test_fast_path_for_ascii_finds_the_same_words():
+def test_ascii_words_are_only_lowered():
     rng = np.random.default_rng(0)
     for text in ("".join(rng.choice(list("aB1'' _-.\t"), 12)) for _ in range(2000)):
         assert words(text) == WORD.findall(text.lower())

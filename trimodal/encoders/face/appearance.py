@@ -87,21 +87,14 @@ class _LbpTopSink(SampledSink):
 
 def _pattern_counts(triples: np.ndarray, blocks: int) -> np.ndarray:
     """How often each uniform pattern occurs, by plane and block, in (before, now, after) x samples x rows x columns."""
-    import cv2
-
-    # With each of the three flattened, a neighbour is a slice. The border, where slices wrap, is not counted.
-    flat, reach = triples.reshape(3, -1), SIDE + 1
-    inner = slice(reach, flat.shape[1] - reach)
     band = np.arange(SIDE - 2) * blocks // (SIDE - 2)
-    block = np.pad(band[:, None] * blocks + band, 1, constant_values=blocks**2).astype(np.uint8)
-    places, counts = np.tile(block.ravel(), triples.shape[1])[None, inner], []
+    first_bins = (band[:, None] * blocks + band) * _BINS
+    centres, counts = triples[1, :, 1:-1, 1:-1], []
     for axes in _PLANES.values():
-        codes = np.zeros(places.shape, np.uint8)
-        for step in reversed(_RING):
+        codes = np.zeros(centres.shape, np.uint8)
+        for bit, step in enumerate(_RING):
             later, down, right = (dict(zip(axes, step, strict=True)).get(axis, 0) for axis in range(3))
-            neighbours = flat[1 + later, reach + down * SIDE + right :][: codes.size]
-            codes += codes
-            codes += (neighbours >= flat[1, inner]).view(np.uint8)
-        by_code = cv2.calcHist([places, codes], [0, 1], None, [blocks**2, 256], [0, blocks**2, 0, 256])
-        counts.append(by_code.reshape(-1, 256) @ np.eye(_BINS)[_BIN_OF_CODE])
+            neighbours = triples[1 + later, :, 1 + down : SIDE - 1 + down, 1 + right : SIDE - 1 + right]
+            codes |= (neighbours >= centres) * np.uint8(1 << bit)
+        counts.append(np.bincount((first_bins + _BIN_OF_CODE[codes]).ravel(), minlength=blocks**2 * _BINS))
     return np.ravel(counts)

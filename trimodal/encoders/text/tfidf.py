@@ -1,6 +1,5 @@
 """Hashed n-gram counts. The head weights them, on training people only."""
 
-from functools import cache
 from itertools import chain
 from typing import ClassVar, Literal
 
@@ -40,10 +39,5 @@ class Tfidf(TextEncoder):
             found.append(running[turn_of[:-extra] == turn_of[extra:]])
         hashed = (np.concatenate(found) >> 32).astype(np.uint32) % self.buckets
         buckets, counts = np.unique(hashed, return_counts=True)
-        names = tuple(_names(self.buckets)[buckets])
+        names = tuple(map(str, buckets.tolist()))
         return Features(counts[None].astype(np.float32), extent(turns), names, confidence(turns))
-
-
-@cache
-def _names(buckets: int) -> np.ndarray:
-    return np.array(list(map(str, range(buckets))), dtype=object)
