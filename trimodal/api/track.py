@@ -3,7 +3,7 @@
 import secrets
 import shutil
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -37,9 +37,6 @@ class Tracked:
     problem: str | None = None
 
 
-_Work = Callable[[Tracked], Tracked]
-
-
 def track_videos(
     videos: Iterable[str | Path],
     out: str | Path,
@@ -54,7 +51,7 @@ def track_videos(
     staging = folder / f".{secrets.token_hex(6)}.partial"
     fetch(FACE_MODEL)
     queue = sorted(jobs, key=lambda job: -job.video.stat().st_size)
-    track = partial(_watched, partial(_track, settings=settings, overlay=overlay, staging=staging))
+    track = partial(_track, settings=settings, overlay=overlay, staging=staging)
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, staging, ignore_errors=True)
         pool = stack.enter_context(Pool(workers, fork=True))  # a new process takes as long to start as a short clip
@@ -98,11 +95,6 @@ def _clash(tables: Sequence[Path]) -> Path | None:
     return next((table for table in tables if counts[str(table).casefold()] > 1), None)
 
 
-def _watched(track: _Work, job: Tracked) -> Tracked:
-    with watching(_STALL_SECONDS):
-        return track(job)
-
-
 @contextmanager
 def _staged(path: Path, staging: Path) -> Iterator[Path]:
     """Like `replacing`, but what a killed process leaves lies in a folder that its parent removes."""
@@ -112,6 +104,7 @@ def _staged(path: Path, staging: Path) -> Iterator[Path]:
         shutil.move(staging / scratch.name, scratch)
 
 
+@watching(_STALL_SECONDS)
 def _track(job: Tracked, settings: FaceDecoder, overlay: bool, staging: Path) -> Tracked:
     from trimodal.media.face.tracking import track_frames
     from trimodal.media.face.video import read_frames

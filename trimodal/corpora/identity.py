@@ -19,7 +19,7 @@ from trimodal.records import Source, Spans
 
 Filed = tuple[Item, Source]
 GUESSABLE_BELOW_BYTES = 128
-_CHUNK_BYTES = 2**20
+_HASH_EVERY_TIME_BELOW = 2**20
 _PREFIX_BYTES = 2**12
 _SHORT_TRANSCRIPT_BYTES = 2**9
 _PERSONAL_FROM_VALUES = 8
@@ -112,16 +112,12 @@ def short_hash(value: Any) -> str:
 
 def _checksum_and_size(source: Source) -> tuple[str, int]:
     def read() -> tuple[str, int]:
-        checksum, size = hashlib.sha256(), 0
         with open_source(source) as stream:
-            while chunk := stream.read(_CHUNK_BYTES):
-                checksum.update(chunk)
-                size += len(chunk)
-        return checksum.hexdigest(), size
+            return hashlib.file_digest(stream, "sha256").hexdigest(), stream.seek(0, 2)  # type: ignore[arg-type]
 
     if isinstance(source.inline, np.ndarray):
         content = source.inline.astype("<f8").tobytes()
         return hashlib.sha256(content).hexdigest(), len(content)
-    if source.path is None or source.path.stat().st_size < _CHUNK_BYTES:
+    if source.path is None or source.path.stat().st_size < _HASH_EVERY_TIME_BELOW:
         return read()
     return remembered_for_file(source.path, ["sha256", source.member], read)

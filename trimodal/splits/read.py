@@ -191,12 +191,9 @@ def split_from_table(path: Path) -> Split:
     rows = rows.drop_duplicates().sort_values("person", kind="stable")
     _refuse_overlapping_rows(rows, path)
     keyed_by: Literal["id", "checksum"] = "checksum" if person == _KEY_COLUMN else "id"
-    try:
-        if "fold" not in table and "repeat" not in table:
-            return Split(path.stem, (), _partitions(rows), path.name, keyed_by)
-        return Split(path.stem, _listed_folds(rows) if role else _implied_folds(rows), {}, path.name, keyed_by)
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from None
+    if "fold" not in table and "repeat" not in table:
+        return _built(path, path.stem, (), _partitions(rows), path.name, keyed_by)
+    return _built(path, path.stem, _listed_folds(rows) if role else _implied_folds(rows, path), {}, path.name, keyed_by)
 
 
 def _numbered(column: pd.Series, path: Path) -> pd.Series:
@@ -238,10 +235,12 @@ def _listed_folds(rows: pd.DataFrame) -> tuple[Fold, ...]:
     return tuple(folds)
 
 
-def _implied_folds(rows: pd.DataFrame) -> tuple[Fold, ...]:
+def _implied_folds(rows: pd.DataFrame, path: Path) -> tuple[Fold, ...]:
     """Each fold trains on the rest of its repeat."""
     if len(rows) * rows["fold"].nunique() > _MOST_PLACES:
-        raise UserError(f"{rows['fold'].nunique()} folds are too many for {len(rows)} rows. Check the fold column.")
+        raise UserError(
+            f"{path}: {rows['fold'].nunique()} folds are too many for {len(rows)} rows. Check the fold column."
+        )
     folds = []
     for repeat, listed in rows.groupby("repeat"):
         people, numbers = listed["person"].to_numpy(object), listed["fold"].to_numpy()

@@ -177,7 +177,7 @@ class Windower:
 
     def _cut(self, count: int) -> Windows:
         count = int(min(count, self._allowed))
-        held = self._held[0] if len(self._held) == 1 else np.concatenate(self._held, axis=1)
+        held = np.concatenate(self._held, axis=1)
         edges = np.array([self._edge(window) for window in range(count + 1)])
         start, stop = edges[[0, -1]] - self._held_from
         filtered, hum = self._filter.apply(held, int(start), count * self._size)

@@ -10,7 +10,7 @@ from trimodal.encoders.speech.contours import BALANCE, CEPSTRA, Contours, Timing
 from trimodal.encoders.speech.spectra import cepstra, decibels, hann, mel_filters, power_spectra
 from trimodal.encoders.speech.windows import LIBROSA_FRAME, LIBROSA_HOP, AudioEncoder, WindowedEncoder, Windows
 from trimodal.media.speech.audio import RATE
-from trimodal.records import Features
+from trimodal.records import Features, measured_mean
 
 _SPECTRAL = (*(f"mfcc{number}" for number in range(1, CEPSTRA + 1)), *BALANCE)
 _PERCENTILES = np.array([0.1, 0.5, 0.9])
@@ -105,20 +105,15 @@ def _describe_voice(activity: Activity, contours: Contours, frames: slice) -> di
         **_moments("loudness_speed", np.abs(np.diff(levels)) * RATE / HOP),
         **_moments("harmonicity", contours.harmonicity[frames]),
         **_moments("voicing_seconds", voicings),
-        "f0_jitter": _mean(np.abs(np.diff(pitch, 2))),
-        "loudness_shimmer": _mean(np.abs(np.diff(np.where(voiced, levels, np.nan), 2))),
+        "f0_jitter": float(measured_mean(np.abs(np.diff(pitch, 2)))),
+        "loudness_shimmer": float(measured_mean(np.abs(np.diff(np.where(voiced, levels, np.nan), 2)))),
         "voiced_share": voiced.sum() / active.sum(),
     }
 
 
-def _mean(values: np.ndarray) -> float:
-    measured = values[~np.isnan(values)]
-    return float(measured.sum(dtype=float) / len(measured)) if len(measured) else np.nan
-
-
 def _moments(name: str, values: np.ndarray) -> dict[str, float]:
-    mean = _mean(values)
-    return {f"{name}_mean": mean, f"{name}_sd": _mean(np.square(values - mean)) ** 0.5}
+    mean = float(measured_mean(values))
+    return {f"{name}_mean": mean, f"{name}_sd": float(measured_mean(np.square(values - mean))) ** 0.5}
 
 
 def _percentiles(name: str, values: np.ndarray) -> dict[str, float]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from io import BytesIO
 from itertools import islice
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from trimodal.errors import UnusableError
 from trimodal.media.base import within
 from trimodal.media.sources import open_source
 from trimodal.records import Source
+from trimodal.tables import read_numeric_table
 
 TABLE_KINDS = frozenset({"covarep", "egemaps"})
 
@@ -65,19 +66,13 @@ def probe_acoustic_table(source: Source) -> None:
         _parse(source.kind, BytesIO(b"".join(islice(stream, _PROBED_LINES))))
 
 
-def _read(stream: IO[bytes], place: str = "", **options: Any) -> Any:
-    from trimodal.tables import read_numeric_table  # with pandas, which audio does not need
-
-    return read_numeric_table(stream, place, **options)
-
-
 def _parse(kind: str, stream: IO[bytes]) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
     if kind == "covarep":
-        table = _read(stream, header=False)
+        table = read_numeric_table(stream, "", header=False)
         if table.shape[1] != len(_COVAREP):
             raise UnusableError(f"it has {table.shape[1]} columns, where a COVAREP table has {len(_COVAREP)}")
         return table.to_numpy(np.float32, copy=True), np.arange(len(table)) * _COVAREP_STEP, _COVAREP
-    table = _read(stream, columns=lambda name: name not in ("name", "frameIndex"))
+    table = read_numeric_table(stream, "", lambda name: name not in ("name", "frameIndex"))
     if "frameTime" not in table:
         raise UnusableError("it has no frameTime column, so it is not a table of openSMILE's frames")
     times = table.pop("frameTime").to_numpy()
@@ -87,7 +82,7 @@ def _parse(kind: str, stream: IO[bytes]) -> tuple[np.ndarray, np.ndarray, tuple[
 def _formants(source: Source, rows: int) -> np.ndarray:
     """Cut or padded to the COVAREP table's length, from which it can differ by a row."""
     with open_source(source) as stream:
-        values = _read(stream, "the formant table", header=False).to_numpy(np.float32)[:rows]
+        values = read_numeric_table(stream, "the formant table", header=False).to_numpy(np.float32)[:rows]
     if values.shape[1] != len(_FORMANTS):
         raise UnusableError(f"the formant table has {values.shape[1]} columns, not {len(_FORMANTS)}")
     measured = np.where(np.isfinite(values) & (values > 0), values, np.nan)
