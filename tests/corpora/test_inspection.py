@@ -9,7 +9,7 @@ from tests.support.clips import write_video
 from tests.support.replicas.common import lines, npy, write
 from trimodal.corpora.identity import duplicate_recordings
 from trimodal.corpora.inspection import inspect_corpus
-from trimodal.corpora.synthetic_signals import speech_wav
+from trimodal.corpora.synthetic import speech_wav
 
 
 def cohort(folder, has_face):

@@ -9,7 +9,7 @@ import pyarrow.parquet
 import soundfile
 
 import trimodal
-from trimodal.cache.upkeep import forget
+from trimodal.cache.disk import forget
 
 
 def test_forgetting_reaches_what_a_dataset_copied_into_the_cache(tmp_path, monkeypatch):

@@ -9,8 +9,7 @@ import pytest
 
 from tests.support.faulty_components import Letters, Obedient
 from trimodal import Corpus, UserError
-from trimodal.cache.disk import DiskCache
-from trimodal.cache.upkeep import cache_sizes, prune_cache
+from trimodal.cache.disk import DiskCache, cache_sizes, prune_cache
 from trimodal.corpora.corpus import Item
 from trimodal.extraction.extract import ExtractionSettings, extract_blocks
 from trimodal.extraction.plan import plan_feature_sets

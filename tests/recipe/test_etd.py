@@ -9,7 +9,7 @@ import trimodal
 from tests.support.cohorts import value
 from tests.support.replicas.common import write
 from tests.support.stand_ins import smaller_networks
-from trimodal.corpora.synthetic_signals import openface_csv, speech_wav, transcript
+from trimodal.corpora.synthetic import openface_csv, speech_wav, transcript
 
 LEVELS = ["healthy", "mild", "severe"]
 TELLING, SILENT = "questions", "video"

@@ -9,7 +9,7 @@ import trimodal
 from tests.support.cohorts import value
 from tests.support.replicas import modma
 from tests.support.stand_ins import smaller_networks
-from trimodal.corpora.synthetic_signals import transcript
+from trimodal.corpora.synthetic import transcript
 from trimodal.media.text.decoder import as_text, recording_code
 from trimodal.media.text.turns import Turn
 from trimodal.recipe.recipe import Recipe

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trimodal.corpora.synthetic_signals import transcript
+from trimodal.corpora.synthetic import transcript
 from trimodal.recipe.recipe import Recipe
 
 QUICK = {"evidence.permutations": 0, "evidence.bootstrap": 100}

@@ -13,11 +13,10 @@ from trimodal.corpora.layouts import how_released_ids_reveal
 from trimodal.errors import UserError
 from trimodal.learning.target import Target
 from trimodal.pipeline.splitting import keys_of, matched, people_by_class, target_if_any
-from trimodal.splits.make import make_hold_out, make_leave_one_out, make_split
+from trimodal.splits.make import People, make_hold_out, make_leave_one_out, make_split
 from trimodal.splits.publish import folds_narrow_labels, how_ids_reveal, write_publication
 from trimodal.splits.read import read_split
 from trimodal.splits.split import Split
-from trimodal.splits.stratify import People
 from trimodal.tables import normalise_name
 
 _FIX = "Publish with --keyed, which lists checksums of the recordings in place of ids."

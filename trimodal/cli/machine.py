@@ -53,8 +53,7 @@ def list_models(
 @cache_app.callback(invoke_without_command=True)
 def show(context: typer.Context) -> None:
     """Show the cache's size, prune it, or forget a participant."""
-    from trimodal.cache.disk import cache_root
-    from trimodal.cache.upkeep import Amount, cache_sizes
+    from trimodal.cache.disk import Amount, cache_root, cache_sizes
 
     if context.invoked_subcommand is None:
         sizes = cache_sizes()
@@ -65,7 +64,7 @@ def show(context: typer.Context) -> None:
 @cache_app.command()
 def prune(days: Annotated[float, typer.Option(min=0, help="Keep what was used within so many days.")] = 30) -> None:
     """Remove features, tracks and transcripts that have not been used lately. Models stay."""
-    from trimodal.cache.upkeep import prune_cache
+    from trimodal.cache.disk import prune_cache
 
     typer.echo(f"Removed {prune_cache(days)}.")
 
@@ -73,9 +72,9 @@ def prune(days: Annotated[float, typer.Option(min=0, help="Keep what was used wi
 @cache_app.command()
 def forget(participant: Annotated[str, typer.Argument(help="The id, exactly as the data give it.")]) -> None:
     """Remove all that the cache holds from one participant, for a withdrawal of consent."""
-    from trimodal.cache import upkeep
+    from trimodal.cache import disk
 
-    removed = upkeep.forget(participant)
+    removed = disk.forget(participant)
     if not removed.entries:
         raise UserError(f"The cache holds nothing of '{participant}'. Check the id, with its leading zeros.")
     typer.echo(

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from trimodal.files import refuse_to_overwrite, write_atomically
+from trimodal.splits.make import People
 from trimodal.splits.read import split_table, write_split
 from trimodal.splits.split import PARTITIONS, ROLES, Split
-from trimodal.splits.stratify import People
 
 _SMALLEST_CELL = 5
 # The hub would read the ids of a CSV as numbers, and lose their leading zeros.

@@ -5,7 +5,7 @@ from itertools import chain
 import numpy as np
 
 from tests.support.replicas.common import Replica, lines, numbers, signs, tarred, write, zipped
-from trimodal.corpora.synthetic_signals import openface_csv, speech_wav, transcript
+from trimodal.corpora.synthetic import openface_csv, speech_wav, transcript
 from trimodal.splits.read import read_split
 
 FAULTY = ("440", "487", "409", "319", "321", "367", "451", "402", "444", "373")

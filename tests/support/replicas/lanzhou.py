@@ -4,7 +4,7 @@ import numpy as np
 from scipy.io import savemat
 
 from tests.support.replicas.common import Replica, eeg, lines, signs, workbook, write, zipped
-from trimodal.corpora.synthetic_signals import speech_wav
+from trimodal.corpora.synthetic import speech_wav
 from trimodal.splits.read import read_split
 
 AUDIO, REST, THREE = "audio_lanzhou_2015", "EEG_128channels_resting_lanzhou_2015", "EEG_3channels_resting_lanzhou_2015"

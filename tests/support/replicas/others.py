@@ -4,7 +4,7 @@ import json
 import numpy as np
 
 from tests.support.replicas.common import Replica, eeg, lines, npy, signs, write, zipped
-from trimodal.corpora.synthetic_signals import openface_csv, speech_wav, transcript
+from trimodal.corpora.synthetic import openface_csv, speech_wav, transcript
 
 _ELECTRODES = ["Fp1", "Fp2", "F3", "F4", "C3", "C4", "O1", "O2"]
 

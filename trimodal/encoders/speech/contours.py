@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from trimodal.encoders.speech.buffer import HOP, Activity, AudioBuffer, runs
 from trimodal.encoders.speech.spectra import cepstra, decibels, hann, mel_filters, power_spectra
+from trimodal.encoders.speech.windows import HOP, Activity, AudioBuffer, runs
 from trimodal.media.speech.audio import RATE
 
 CEPSTRA = 20

@@ -5,10 +5,19 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from trimodal.encoders.speech.buffer import HOP, Activity, AudioBuffer, runs
 from trimodal.encoders.speech.contours import BALANCE, CEPSTRA, Contours, Timing
 from trimodal.encoders.speech.spectra import cepstra, decibels, hann, mel_filters, power_spectra
-from trimodal.encoders.speech.windows import LIBROSA_FRAME, LIBROSA_HOP, AudioEncoder, WindowedEncoder, Windows
+from trimodal.encoders.speech.windows import (
+    HOP,
+    LIBROSA_FRAME,
+    LIBROSA_HOP,
+    Activity,
+    AudioBuffer,
+    AudioEncoder,
+    WindowedEncoder,
+    Windows,
+    runs,
+)
 from trimodal.media.speech.audio import RATE
 from trimodal.records import Features, measured_mean
 

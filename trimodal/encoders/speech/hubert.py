@@ -8,8 +8,7 @@ from pydantic import Field
 
 from trimodal.cache.models import Model, ModelRef, fetch
 from trimodal.encoders.networks import Network, Precision, open_network, read_config
-from trimodal.encoders.speech.buffer import AudioBuffer
-from trimodal.encoders.speech.windows import PreprocessedEncoder
+from trimodal.encoders.speech.windows import AudioBuffer, PreprocessedEncoder
 from trimodal.errors import UserError
 from trimodal.media.speech.audio import RATE
 from trimodal.media.text.words import base_language
