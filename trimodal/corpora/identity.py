@@ -113,7 +113,7 @@ def short_hash(value: Any) -> str:
 def _checksum_and_size(source: Source) -> tuple[str, int]:
     def read() -> tuple[str, int]:
         with open_source(source) as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest(), stream.seek(0, 2)  # type: ignore[arg-type]
+            return hashlib.file_digest(stream, "sha256").hexdigest(), stream.seek(0, 2)  # type: ignore[call-overload]
 
     if isinstance(source.inline, np.ndarray):
         content = source.inline.astype("<f8").tobytes()
