@@ -1,8 +1,7 @@
-"""Zero-phase filtering and resampling, in one pass through the frequency domain."""
+"""Zero-phase filtering and resampling: by MNE, or a Butterworth in the transform that measures the mains power."""
 
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import lru_cache
 from math import ceil
 from typing import Literal
 
@@ -56,7 +55,6 @@ class Filter:
         periods = fft.next_fast_len(ceil((count / ratio + 2 * margin) / ratio.denominator), real=True)
         size, new_size, skipped = periods * ratio.denominator, periods * ratio.numerator, int(margin * ratio)
         bins = min(size, new_size) // 2 + 1
-        gain = _response(self, new_size)[:bins] * np.float32(ratio)
         frequencies = np.arange(bins) * self.native_rate / size
         near_mains = np.any([np.abs(frequencies - hertz) <= 1 for hertz in _MAINS], axis=0)
         in_band = near_mains | ((frequencies >= 1) & (frequencies <= 45))
@@ -66,29 +64,31 @@ class Filter:
         padded = np.pad(kept, ((0, 0), (before, size - before - kept.shape[1])), "reflect", reflect_type=mirror)
         # The transform is circular: taking out the line between the ends leaves no step where they meet.
         padded -= padded[:, :1] + (padded[:, -1:] - padded[:, :1]) * ramp
-        spectrum = fft.rfft(padded, overwrite_x=True)[:, :bins]
+        spectrum = fft.rfft(padded)[:, :bins]
         mains, total = weights @ (np.abs(spectrum) ** 2).T
-        return fft.irfft(spectrum * gain, new_size)[:, skipped : skipped + count], mains / (total + 1e-30)
+        if self.design == "fir":
+            filtered = self._through_mne(padded)
+        else:
+            filtered = fft.irfft(spectrum * (self._butterworth(new_size)[:bins] * np.float32(ratio)), new_size)
+        return filtered[:, skipped : skipped + count], mains / (total + 1e-30)
 
+    @property
+    def _notches(self) -> list[float]:
+        return [frequency for frequency in self.notch if frequency + 1 < self.rate / 2]
 
-@lru_cache(maxsize=16)
-def _response(settings: Filter, size: int) -> np.ndarray:
-    """The gain at each frequency of a transform of `size` output samples. It is the same whatever the file's rate."""
-    rate = settings.rate
-    notches = [frequency for frequency in settings.notch if frequency + 1 < rate / 2]
-    if settings.design == "fir":
+    def _through_mne(self, samples: np.ndarray) -> np.ndarray:
         from mne.filter import filter_data, notch_filter
 
-        # MNE designs them. `apply` runs them, since quality needs the mains power from the same transform.
-        impulse = np.zeros(size)
-        impulse[size // 2] = 1
-        impulse = filter_data(impulse, rate, *settings.band, verbose="error")
-        if notches:
-            impulse = notch_filter(impulse, rate, notches, verbose="error")
-        return np.fft.rfft(np.fft.ifftshift(impulse)).real.astype(np.float32)
-    from scipy.signal import butter, sosfreqz
+        filtered = filter_data(samples.astype(float), self.rate, *self.band, verbose="error")
+        if self._notches:
+            filtered = notch_filter(filtered, self.rate, self._notches, verbose="error")
+        return filtered.astype(np.float32)
 
-    sections = [butter(_ORDER, settings.band, "bandpass", fs=rate, output="sos")]
-    sections += [butter(_ORDER, (hertz - 1, hertz + 1), "bandstop", fs=rate, output="sos") for hertz in notches]
-    _, one_way = sosfreqz(np.vstack(sections), np.fft.rfftfreq(size, 1 / rate), fs=rate)
-    return np.square(np.abs(one_way)).astype(np.float32)  # forward and backward
+    def _butterworth(self, size: int) -> np.ndarray:
+        """The gain at each frequency of a transform of `size` output samples, whatever the file's rate."""
+        from scipy.signal import butter, sosfreqz
+
+        bands = [(self.band, "bandpass"), *(((hertz - 1, hertz + 1), "bandstop") for hertz in self._notches)]
+        sections = [butter(_ORDER, edges, kind, fs=self.rate, output="sos") for edges, kind in bands]
+        _, one_way = sosfreqz(np.vstack(sections), np.fft.rfftfreq(size, 1 / self.rate), fs=self.rate)
+        return np.square(np.abs(one_way)).astype(np.float32)  # forward and backward
