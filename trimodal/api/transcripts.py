@@ -11,7 +11,7 @@ from trimodal.cache.disk import DiskCache
 from trimodal.cache.models import fetch
 from trimodal.corpora.corpus import Corpus, Item, Problem
 from trimodal.errors import UnusableError, UserError
-from trimodal.extraction.fill import failure
+from trimodal.extraction.worker import failure
 from trimodal.files import write_atomically
 from trimodal.media.base import Request
 from trimodal.media.sources import content_digest
