@@ -69,6 +69,10 @@ def follow_parent(parent: int) -> None:
                 time.sleep(0.5)
         os._exit(1)
 
+    from tqdm import tqdm
+
+    # Libraries' progress bars would otherwise make a semaphore, which a worker that is ended leaks with a warning.
+    tqdm.set_lock(threading.RLock())
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=wait_and_exit, daemon=True).start()
 
