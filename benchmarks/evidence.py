@@ -18,7 +18,6 @@ from trimodal.pipeline.fit import make_experiment
 from trimodal.pipeline.plan import make_plan
 from trimodal.recipe.recipe import Recipe
 from trimodal.stats.permutation.data import PermutationData
-from trimodal.stats.permutation.increment import Addition
 from trimodal.stats.permutation.labels import label_statistic
 from trimodal.stats.scoring import metric_table
 
@@ -36,9 +35,8 @@ def _refit(people):
     with Pool(1) as pool:
         plan = make_plan(corpus, Recipe.load("handcrafted"), None, False, 0)
         experiment = make_experiment(plan, extract_features(plan, pool))
-    cohort = PermutationData.of(experiment, experiment.blocks, np.zeros(people, dtype=int))
-    addition = Addition.of(cohort, "face", ["speech"])
-    shuffles = addition.exchange.draw(200, np.random.default_rng(0))
+    cohort, rng = PermutationData.of(experiment, experiment.blocks), np.random.default_rng(0)
+    shuffles = rng.permuted(np.tile(np.arange(people), (200, 1)), axis=1)
     pipeline = make_pipeline(StandardScaler(), RidgeClassifierCV(alphas=PENALTIES * 1536))
 
     def plain(shuffle):
@@ -46,13 +44,8 @@ def _refit(people):
         return cross_val_predict(pipeline, features, labels, cv=StratifiedKFold(5), method="decision_function")
 
     theirs = timed(lambda: [plain(shuffle) for shuffle in shuffles[:5]], 3)[0] / 5
-    ours = {
-        "labels shuffled, 5 folds": lambda: label_statistic(cohort, ["face"])(shuffles),
-        "face shuffled, each person left out": lambda: addition.statistic(False)(shuffles),
-        "residuals shuffled, each person left out": lambda: addition.statistic(True)(shuffles),
-    }
-    for name, work in ours.items():
-        show(f"one refit, {people} people, 1,536 features: {name}", theirs, timed(work, 2)[0] / 200, "plain: 5 folds")
+    ours = timed(lambda: label_statistic(cohort, ["face"])(shuffles), 2)[0] / 200
+    show(f"one refit on shuffled labels, {people} people, 1,536 features", theirs, ours)
 
 
 def refit():

@@ -1,6 +1,7 @@
 """How often the tests reject and the intervals cover, on simulated cohorts.
 
-`python -m benchmarks.levels [CASE ...]`, with COHORTS (default 400) in the environment. It takes tens of minutes.
+`python -m benchmarks.levels [CASE ...]`, with COHORTS (default 300) in the environment. It takes tens of minutes.
+Cohorts have the seeds from 0 upward. A cell of useless faces above 7% is run once more, on 1,000 from 100,000 upward.
 """
 
 import os
@@ -11,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 import trimodal
-from benchmarks.harness import main
-from trimodal.api.power import shifted
+from benchmarks.harness import DATA, main
+from tests.support.simulated_faces import POSITIVES, USEFUL, USELESS, Cohort, face_verdicts, simulated, ufnet
 from trimodal.cross_validation.loop import cross_predict
 from trimodal.cross_validation.tables import cross_validated_table
 from trimodal.parallel import Pool
@@ -22,69 +23,64 @@ from trimodal.pipeline.plan import make_plan
 from trimodal.recipe.recipe import Recipe
 from trimodal.stats.bootstrap import PredictionArrays
 
-COHORTS = int(os.environ.get("COHORTS", "400"))
-POSITIVES = {38: 17, 120: 40}
-FEATURES, DISTANCE, FRESH_PEOPLE = 30, 1.8, 2000
+COHORTS = int(os.environ.get("COHORTS", 300))
+FRESH_PEOPLE = 2000
 ONE_RULE = {f"fusion.{rule}": "none" for rule in ("bayesian", "voting", "soft_voting")}
-LEAN = {"split.repeats": 1, "conditions.missing": "none", "evidence.bootstrap": 100, "evidence.permutations": 199}
-"""The p-values of increments depend on none of the first three."""
+CROSS_ATTENTION = {"primary": "cross_attention", "fusion.cross_attention": {}}
 
 
-def simulate(face, labels, rng, sessions=1):
-    """Features of speech and of a face that is `noise`, a `copy` of speech or `useful`, a row a session.
-
-    With several sessions, 64% of the noise variance is the person's own.
-    """
-
-    def channel(distance):
-        own, passing = rng.normal(size=(len(labels), FEATURES)), rng.normal(size=(len(labels) * sessions, FEATURES))
-        noise = 0.8 * np.repeat(own, sessions, axis=0) + 0.6 * passing
-        return shifted(noise, np.repeat(labels, sessions), distance, rng)
-
-    speech = channel(DISTANCE)
-    if face == "copy":
-        rotation = np.linalg.qr(rng.normal(size=(FEATURES, FEATURES)))[0]
-        return {"speech": speech, "face": (speech + 0.5 * rng.normal(size=speech.shape)) @ rotation}
-    return {"speech": speech, "face": channel(DISTANCE * (face == "useful"))}
+def _row(kind, sizes, cohorts, overrides=None):
+    """For each size: the proportion with p up to 0.05, and the proportion that `adds`."""
+    cells = []
+    for people in sizes:
+        significant, adds = face_verdicts(kind, people, range(cohorts), overrides).mean(axis=0)
+        cells += [f"{significant:.1%}", f"{adds:.1%}"]
+        if kind in USELESS and adds > 0.07:
+            again = face_verdicts(kind, people, range(100_000, 101_000), overrides)[:, 1].mean()
+            cells[-1] += f" (again: {again:.1%})"
+    print("|", " | ".join([kind.replace("_", " "), *cells]), "|", flush=True)
 
 
-def labels_of(people):
-    return (np.arange(people) < POSITIVES[people]).astype(int)
+def power():
+    for kind in USEFUL:
+        _row(kind, POSITIVES, COHORTS)
 
 
-def face_p_values(face, people, sessions, cohorts):
-    """For each cohort, the p-values of the plain shuffle, of the residual shuffle, and of both."""
-    found = []
-    for number in range(cohorts):
-        labels, rng = labels_of(people), np.random.default_rng([number, people, sessions])
-        corpus = trimodal.Corpus.from_arrays(
-            simulate(face, labels, rng, sessions), np.repeat(labels, sessions), np.repeat(np.arange(people), sessions)
-        )
-        row = trimodal.run(corpus, "handcrafted", seed=number, overrides=LEAN | ONE_RULE).increments.iloc[0]
-        found.append(row[["p_shuffle", "p_residual", "p_value"]].to_numpy(dtype=float))
-    return np.array(found)
+def level():
+    for kind in USELESS:
+        _row(kind, POSITIVES, COHORTS)
 
 
-def _rejections(cells):
-    print("| face | people | sessions each | cohorts | shuffle | residual shuffle | both |")
-    for cell in cells:
-        shares = (face_p_values(*cell, COHORTS) < 0.05).mean(axis=0)
-        print("|", " | ".join([*map(str, (*cell, COHORTS)), *(f"{share:.1%}" for share in shares)]), "|", flush=True)
+def interactions():
+    """With cross-attention as the primary rule."""
+    for kind in ("interaction", "useful", "noise", "copy", "copy_of_one_feature", "age_and_sex", "site"):
+        _row(kind, POSITIVES, COHORTS // 3, CROSS_ATTENTION)
 
 
-def one_session():
-    _rejections([(face, people, 1) for people in POSITIVES for face in ("noise", "copy", "useful")])
+def real_tables():
+    """The face of `ufnet` as it is, and with its rows shuffled within each site."""
+    for name, corpus in (("as it is", ufnet(DATA)), ("shuffled within site", ufnet(DATA, shuffled=True))):
+        rows = trimodal.run(corpus, "handcrafted").increments.query("modality == 'face'").head(2)
+        print(name, rows[["baseline", "verdict", "p_holm", "effect", "gain", "adjusted_gain"]].to_string(), sep="\n")
 
 
-def three_sessions():
-    _rejections([(face, people, 3) for people in POSITIVES for face in ("noise", "copy")])
+def compare_level():
+    """Two modalities that are equally good, under five repeats of five folds."""
+    overrides = {"evidence.permutations": 0, "evidence.bootstrap": 100, "conditions.missing": "none", **ONE_RULE}
+    runs = (
+        trimodal.run(simulated("useful", 38, seed), "handcrafted", seed=seed, overrides=overrides)
+        for seed in range(COHORTS)
+    )
+    differ = [trimodal.compare([run], ["speech", "face"]).pairs["p_value"][0] <= 0.05 for run in runs]
+    print(f"| `compare` calls equal systems different | {np.mean(differ):.1%} |")
 
 
 def covered(people, score, number):
     """Whether each interval of one cohort holds what its fitted models achieve on fresh people."""
     rng = np.random.default_rng([number, people, score])
-    labels = np.r_[labels_of(people), np.resize(labels_of(people), FRESH_PEOPLE)]
-    features = simulate("useful", labels, rng)
+    labels = np.resize(np.arange(people) < POSITIVES[people], people + FRESH_PEOPLE).astype(int)
+    cohort = Cohort(len(labels), rng)
+    features = {name: cohort.showing(1.8 * labels) for name in ("speech", "face")}
     given = {"scores": 6 + 8 * labels + 3 * rng.normal(size=len(labels))} if score else {"labels": labels}
     ids = np.array([f"{row:04}" for row in range(len(labels))])
     own = trimodal.Corpus.from_arrays(
@@ -127,7 +123,7 @@ def _on_fresh_people(corpus, recipe, seed, features, values, ids):
 
 
 def coverage():
-    print("| target | people | interval | cohorts | share |")
+    print("| target | people | interval | cohorts | covered |")
     for score, people in ((True, 38), (False, 38)):
         hits = defaultdict(list)
         for number in range(COHORTS):
@@ -140,4 +136,4 @@ def coverage():
 
 
 if __name__ == "__main__":
-    main(one_session, three_sessions, coverage)
+    main(power, level, interactions, real_tables, compare_level, coverage)

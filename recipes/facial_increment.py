@@ -18,6 +18,10 @@ corpus = trimodal.load(sys.argv[2] if len(sys.argv) > 2 else write_cohort(out / 
 result = trimodal.run(corpus, "handcrafted", out=out / "run")
 
 face = result.increments.query("modality == 'face'")
-print(face[["baseline", "metric", "gain", "low", "high", "n", "p_holm", "verdict"]].round(3).to_string(index=False))
+print(
+    face[["baseline", "metric", "gain", "low", "high", "n", "p_holm", "verdict", "effect"]]
+    .round(3)
+    .to_string(index=False)
+)
 print(*result.info["findings"], sep="\n")
 print(f"Report: {out / 'run' / 'report.html'}")

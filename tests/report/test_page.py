@@ -19,7 +19,7 @@ class Page(HTMLParser):
         self.tags, self.links, self.words = set(), [], []
         self.feed((folder / "report.html").read_text(encoding="utf-8"))
         self.text = " ".join(" ".join(self.words).split())
-        self.first_screen = self.text[: self.text.index("Scores What each")]
+        self.first_screen = self.text[: self.text.index("Participants Scores")]
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
@@ -33,10 +33,10 @@ class Page(HTMLParser):
 def finished(tmp_path_factory):
     """Patients are older; one site has a hostile name; one recording is lost."""
     folder = tmp_path_factory.mktemp("report")
-    features, labels, ids = gaussian(people=60, separations={"face": 2.5, "speech": 1.8})
+    features, labels, ids = gaussian(people=60, separations={"face": 4, "speech": 1.8})
     data = write_manifest(folder / "data", features, labels, [f"Smith{number}" for number in ids])
     table = pd.read_csv(data / "manifest.csv")
-    table = table.assign(age=30 + 20 * labels + np.arange(60) % 7, site=[HOSTILE, "clinic"] * 30)
+    table = table.assign(age=30 + 10 * labels + np.arange(60) % 21, site=[HOSTILE, "clinic"] * 30)
     table.assign(transcript="my secret words").to_csv(data / "manifest.csv", index=False)
     (data / "face_Smith007.npy").unlink()
     return trimodal.run(data, "handcrafted", folder / "run", overrides=QUICK | {"evidence.permutations": 199})

@@ -32,7 +32,7 @@ def test_cross_validation_gets_the_corrected_t_test(tmp_path, cli):
     done = cli("compare", good.folder, poor.folder, "--out", tmp_path / "pairs.csv")
     pair = pd.read_csv(tmp_path / "pairs.csv").iloc[0]
     assert "Nadeau" in done.stdout
-    assert (pair["gain"], pair["p_value"]) == pytest.approx((gains.mean(), 2 * stats.t.sf(t, 9)), rel=1e-4)
+    assert (pair["gain"], pair["p_value"]) == pytest.approx((gains.mean(), 2 * stats.t.sf(t, 4)), rel=1e-4)
 
 
 def test_a_held_out_set_gets_the_paired_bootstrap():

@@ -22,7 +22,11 @@ def plain_metrics(rows, kind):
     if kind == "score":
         ccc = 2 * np.cov(y, called, ddof=0)[0, 1] / (y.var() + called.var() + (y.mean() - called.mean()) ** 2)
         errors = {"mae": sk.mean_absolute_error(y, called), "rmse": sk.root_mean_squared_error(y, called)}
-        return errors | {"ccc": ccc, "pearson": pearsonr(y, called)[0], "r2": sk.r2_score(y, called)}
+        by_fold = rows.groupby("fold")
+        spread = by_fold["prediction"].transform("std", ddof=0)
+        standardised = (called - by_fold["prediction"].transform("mean")) / spread
+        within = pearsonr(y - by_fold["label"].transform("mean"), standardised)[0] if spread.min() > 1e-9 else np.nan
+        return errors | {"ccc": ccc, "pearson": within, "r2": sk.r2_score(y, called)}
     found = {
         "macro_f1": sk.f1_score(y, called, average="macro"),
         "accuracy": sk.accuracy_score(y, called),
@@ -62,9 +66,9 @@ def test_every_metric_is_scikit_learns(kind):
         rows, ours = (t[(t["system"] == system) & (t["condition"] == condition)] for t in (table, result.metrics))
         repeats = [plain_metrics(repeat, kind) for _, repeat in rows.groupby("repeat")]
         expected = {name: np.mean([repeat[name] for repeat in repeats]) for name in repeats[0]}
-        assert dict(zip(ours["metric"], ours["value"], strict=True)) == pytest.approx(expected, abs=1e-10)
+        assert dict(zip(ours["metric"], ours["value"], strict=True)) == pytest.approx(expected, abs=1e-10, nan_ok=True)
         assert (ours["n"] == rows["participant"].nunique()).all()
-        assert ((ours["low"] <= ours["value"]) & (ours["value"] <= ours["high"])).all()
+        assert ours.dropna(subset="value").eval("low <= value <= high").all()
         errors = [np.abs(fold["label"] - fold["prediction"]).mean() for _, fold in rows.groupby(["repeat", "fold"])]
         row = ours.set_index("metric").loc["accuracy" if kind == "binary" else "mae"]
         assert row["fold_mean"] == pytest.approx(1 - np.mean(errors) if kind == "binary" else np.mean(errors))

@@ -29,10 +29,20 @@ def test_verdicts(study):
     assert rest["p_holm"].tolist()[:2] == pytest.approx([0.03, 0.03])
     assert table["p_value"].equals(table[["p_shuffle", "p_residual"]].max(axis=1))
     face = table[table["modality"] == "face"]
-    assert face["baseline"].tolist() == ["rest", "speech", "text", "speech+text", "demographics", "questionnaire"]
+    assert face["baseline"].tolist() == [
+        "rest",
+        "unadjusted",
+        "speech",
+        "text",
+        "speech+text",
+        "demographics",
+        "questionnaire",
+    ]
     assert (face["n"] == 90).all()
     assert face["gain"].tolist() == pytest.approx((face["value"] - face["reference_value"]).tolist())
-    assert any("no evidence that text" in one and "does not rule out" in one for one in study[0].info["findings"])
+    assert any(
+        "no evidence that text" in one and "trained on this many people" in one for one in study[0].info["findings"]
+    )
 
 
 def test_shapley_values_sum_to_the_whole_gain(study):

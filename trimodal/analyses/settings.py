@@ -70,6 +70,10 @@ class AnalysisSettings(Settings):
     """For ordered classes, also score the lowest class against the others."""
     optimistic: bool = False
     """Also choose grid-searched fusion weights and feature counts on the test people, to show how that inflates."""
+    learning_curve: bool = False
+    """Also fit the primary system on a quarter, a half and three quarters of the training people."""
+    targets: list[str] = []
+    """Further columns, such as a questionnaire's items, for which the same systems are fitted on the same split."""
     tasks: TaskSettings | None = None
     """Task ablation; `true` takes its defaults."""
     attribution: AttributionSettings | None = None

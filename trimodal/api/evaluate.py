@@ -26,13 +26,15 @@ from trimodal.recipe.recipe import Recipe
 from trimodal.results.folder import claiming
 from trimodal.results.info import Origin
 from trimodal.results.result import Result
+from trimodal.stats.covariates import VISIT_ORDER, as_covariate, visit_order
 
 _TABLES = ("target", "fusion", "primary", "evidence")
 _UNFITTED = {"weights": "equal", "calibrate": False}
 _EVERY_SUBSET_UP_TO = 5
 _NOTE = (
     "These predictions come from another tool. Whether anything in them was fitted or chosen on the people scored "
-    "cannot be known here. Fusion uses fixed weights and a threshold of one half, and no gain is tested."
+    "cannot be known here. Fusion uses fixed weights and a threshold of one half. "
+    "A verdict needs the features, so there is none."
 )
 
 
@@ -45,7 +47,8 @@ def evaluate(
     """Score CSV files of predictions, one a system and named after it, and fuse them."""
     recipe = _recipe(overrides)
     paths = [Path(files)] if isinstance(files, str | Path) else [Path(file) for file in files]
-    sessions, systems, target = read_prediction_files(paths, recipe.settings.target)
+    sessions, systems, target = read_prediction_files(paths, recipe.settings.target, recipe.settings.evidence.adjust)
+    recipe.settings.evidence.check_margin(target.kind)
     predicted = {name: _as_predictions(answers, target) for name, answers in sorted(systems.items())}
     unsure = {
         name for name, one in systems.items() if target.classes and (one["p0"].isna() & one["prediction"].notna()).any()
@@ -71,7 +74,10 @@ def evaluate(
         "seed": seed,
         "identity": {"predictions": digest(table.to_csv()), "recipe": digest(recipe.resolved()), "seed": str(seed)},
     }
-    covariates = sessions.drop(columns=["repeat", "fold"]).take(rows)
+    covariates = sessions.drop(columns=["repeat", "fold"]).take(rows).reset_index(drop=True)
+    covariates = covariates.assign(**{name: as_covariate(covariates[name]) for name in covariates.columns[2:]})
+    if (order := visit_order(covariates)) is not None:
+        covariates[VISIT_ORDER] = order
     with claiming(out, origin["identity"]):
         return publish(summarise(table, origin, target.take(rows), covariates, recipe.settings.evidence), out)
 

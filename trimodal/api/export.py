@@ -21,10 +21,10 @@ from trimodal.learning.blocks import Block
 from trimodal.parallel import Pool
 from trimodal.pipeline.plan import make_plan
 from trimodal.recipe.recipe import Recipe
-from trimodal.report.content import FEWEST_IN_A_GROUP
 from trimodal.results.result import Result
 from trimodal.splits.read import read_split
 from trimodal.splits.split import Split
+from trimodal.stats.descriptives import FEWEST_IN_A_GROUP
 from trimodal.tables import write_table
 from trimodal.terminal import console
 
@@ -32,6 +32,7 @@ from trimodal.terminal import console
 _AGGREGATES = (
     *("metrics", "increments", "shapley", "label_permutation", "shortcuts", "confounders", "calibration", "confusion"),
     *("predictive_values", "net_benefit", "subgroups", "coverage", "flow", "costs", "seeds"),
+    *("adjusted", "equivalence", "subgroup_gaps", "no_skill", "agreement", "learning_curve", "targets"),
     *("published", "optimistic", "binary_metrics", "score_metrics", "score_increments", "score_optimistic"),
     *("task_ablation", "task_friedman", "task_pairs", "attribution", "attribution_top", "attribution_stability"),
 )

@@ -14,7 +14,7 @@ from trimodal.learning.target import Target
 from trimodal.parallel import Pool
 from trimodal.stats.bootstrap import wilson
 from trimodal.stats.permutation.data import PermutationData
-from trimodal.stats.permutation.increment import increment_p_value
+from trimodal.stats.permutation.increment import increment_test
 from trimodal.stats.settings import ALPHA
 from trimodal.terminal import progress
 
@@ -51,7 +51,7 @@ class Scenario:
         everyone = np.arange(people)
         halves = [FoldRows(1, 1, everyone[::2], everyone[1::2]), FoldRows(1, 2, everyone[1::2], everyone[::2])]
         experiment = Experiment(blocks, Target("binary", labels, ("0", "1")), everyone, halves)
-        return PermutationData.of(experiment, blocks, np.zeros(people, dtype=int))
+        return PermutationData.of(experiment, blocks)
 
 
 def shifted(noise: np.ndarray, labels: np.ndarray, distance: float, rng: np.random.Generator) -> np.ndarray:
@@ -73,10 +73,7 @@ class _Job:
         for number in self.cohorts:
             rng = np.random.default_rng([self.seed, self.people, number])
             cohort = self.scenario.cohort(self.people, rng)
-            found += all(
-                increment_p_value(cohort, "added", ["rest"], residual, permutations, rng) <= level + 1e-12
-                for residual in (False, True)
-            )
+            found += increment_test(cohort, "added", ["rest"], {}, permutations, rng).p_value <= level + 1e-12
         return found
 
 

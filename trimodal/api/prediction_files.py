@@ -8,10 +8,10 @@ import pandas as pd
 
 from trimodal.corpora.corpus import Corpus, Item
 from trimodal.corpora.labels import class_key, resolve_target
-from trimodal.errors import UserError
+from trimodal.errors import UserError, suggest
 from trimodal.learning.target import Target, TargetSettings
 from trimodal.splits.split import id_key
-from trimodal.stats.confounds import ACQUISITION, DEMOGRAPHICS
+from trimodal.stats.covariates import ACQUISITION, DEMOGRAPHICS
 from trimodal.tables import is_blank, normalise_name, read_table, to_numbers
 
 KEYS = ["participant", "session", "repeat"]
@@ -26,24 +26,28 @@ _SPELLINGS = {
     "fold": ("fold",),
     "system": ("system",),
     "condition": ("condition",),
+    "sex": ("sex", "gender"),
 }
 COVARIATES = (*DEMOGRAPHICS, *ACQUISITION)
 
 
 def read_prediction_files(
-    paths: Sequence[Path], settings: TargetSettings
+    paths: Sequence[Path], settings: TargetSettings, adjust: Sequence[str] = ()
 ) -> tuple[pd.DataFrame, dict[str, pd.DataFrame], Target]:
     """The sessions with their fold and covariates; each system's rows for them; and their target.
 
     A system's table has `prediction` (a class's index, or a score) and a column `p<index>` for each class.
     """
     tables: dict[str, pd.DataFrame] = {}
+    covariates = list(dict.fromkeys([*COVARIATES, *map(normalise_name, adjust)]))
     for path in paths:
         name = "_".join(path.stem.translate(str.maketrans("+:@", "___")).split())
         if name in tables:
             raise UserError(f"{path}: two files are called '{name}', which names the system. Rename one.")
-        tables[name] = _read(path)
+        tables[name] = _read(path, covariates)
     rows = pd.concat(tables.values(), ignore_index=True)
+    if lacking := [name for name in adjust if normalise_name(name) not in rows]:
+        raise UserError(f"evidence.adjust: no file has a column '{lacking[0]}'. {suggest(lacking[0], rows.columns)}")
     _refuse_disagreement(rows)
     sessions = rows.drop(columns="place").groupby(KEYS, sort=True).first().reset_index()
     items = [
@@ -58,10 +62,10 @@ def read_prediction_files(
         name: _answers(table, target).set_axis(pd.MultiIndex.from_frame(table[KEYS])).reindex(order)
         for name, table in tables.items()
     }
-    return sessions[[*KEYS, "fold", *(name for name in COVARIATES if name in sessions)]], systems, target.take(row_of)
+    return sessions[[*KEYS, "fold", *(name for name in covariates if name in sessions)]], systems, target.take(row_of)
 
 
-def _read(path: Path) -> pd.DataFrame:
+def _read(path: Path, covariates: Sequence[str]) -> pd.DataFrame:
     cells = read_table(path, str(path), [spelling for spellings in _SPELLINGS.values() for spelling in spellings])
     chosen = {next((one for one in spellings if one in cells), name): name for name, spellings in _SPELLINGS.items()}
     table = cells.rename(columns=chosen)
@@ -84,7 +88,7 @@ def _read(path: Path) -> pd.DataFrame:
     _refuse(table, table.duplicated(KEYS), "this person has an earlier row. Tell them apart by `session` or `repeat`.")
     folds = table.groupby(["participant", "repeat"])["fold"].transform("nunique")
     _refuse(table, folds > 1, "this person is tested in two folds, so was also trained on. Split by participant.")
-    for name in table.columns.intersection(["label", "prediction", *COVARIATES]):
+    for name in table.columns.intersection(["label", "prediction", *covariates]):
         table[name] = _numbers_or_text(table[name], str(path))
     for name in table:
         if name.startswith("probability"):

@@ -65,6 +65,8 @@ class Corpus:
     """The `[corpus]` settings that it was read with."""
     origin: Path | None = None
     """The absolute path that it was loaded from: `load(origin, **options)` gives it again."""
+    named_sessions: bool = True
+    """Whether the data gave the sessions their names. Numbers that trimodal made up say nothing of their order."""
 
     @classmethod
     def from_arrays(
@@ -84,7 +86,11 @@ class Corpus:
         such as `age` or `site`.
         """
         named = {"label": labels, "score": scores, **dict(columns if columns is not None else {})}
-        return cls(_items_from_arrays(features, participants, sessions, named), layout="arrays")
+        return cls(
+            _items_from_arrays(features, participants, sessions, named),
+            layout="arrays",
+            named_sessions=sessions is not None,
+        )
 
     def __repr__(self) -> str:
         return (

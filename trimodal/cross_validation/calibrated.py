@@ -1,17 +1,28 @@
 """A fitted learner together with its calibration and its decision."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import compress, product
 
 import numpy as np
 
 from trimodal.errors import UserError
 from trimodal.fusion.base import PredictionBlock
-from trimodal.learning.calibration import Calibration, as_score, fit_calibration
+from trimodal.learning.calibration import Calibration, as_score, fit_calibration, normalised
 from trimodal.learning.decision import DecisionSettings, equal_thresholds
-from trimodal.learning.learner import Blocks, Fitted, Learner, State, Trained, TrainingSet, prefixed, under
+from trimodal.learning.learner import (
+    Blocks,
+    Fitted,
+    Learner,
+    State,
+    Trained,
+    TrainingSet,
+    can_learn_from,
+    prefixed,
+    under,
+)
+from trimodal.learning.target import Target
 from trimodal.names import SystemName
 
 Pattern = tuple[bool, ...]
@@ -53,6 +64,59 @@ class Calibrator:
 
     calibration: Calibration | None
     thresholds: np.ndarray
+    shift: np.ndarray | None = None
+    """From the prior of those who had these inputs to that of all training people: a factor for each class, or a
+    term for a score. Without it, who has which modality would tell a fusion rule the label."""
+
+    def __call__(self, raw: np.ndarray) -> np.ndarray:
+        values = self.calibration(as_score(raw)) if self.calibration else raw
+        if self.shift is None:
+            return values
+        return values + self.shift if values.shape[1] == 1 else normalised(values * self.shift)
+
+
+def _fit_calibrator(
+    learner: Learner,
+    trained: Trained,
+    training: TrainingSet,
+    everyone: Target,
+    decision: DecisionSettings,
+    pattern: Pattern,
+) -> Calibrator | None:
+    """On out-of-fold predictions with the other inputs masked."""
+    if learner.decides:
+        return Calibrator(None, equal_thresholds(everyone.width))
+    if not (learner.calibrate or decision.searches(everyone)):
+        return Calibrator(
+            None, decision.thresholds(everyone, None), None if learner.late else _shift(training.target, everyone)
+        )
+    raw = trained.out_of_fold([block.keeping(kept) for block, kept in zip(training.blocks, pattern, strict=True)])
+    rows = np.flatnonzero(~np.isnan(raw[:, 0]))
+    if not learner.late:  # it saw who has what, and may give each pattern a level of its own
+        complete = rows[np.all([block.present[rows] for block in compress(training.blocks, pattern)], axis=0)]
+        if len(complete) and can_learn_from(training.target.take(complete), training.inner.groups[complete]):
+            rows = complete
+    raw, target = raw[rows], training.target.take(rows)
+    if not len(rows) or target.values.min() == target.values.max():
+        return None
+    calibration, shift = None, None if learner.late else _shift(training.target, everyone)
+    if learner.calibrate:
+        calibration = fit_calibration(
+            as_score(raw), target.values, target.width, len(np.unique(training.inner.groups[rows]))
+        )
+        shift = _shift(target, everyone)
+    calibrator = Calibrator(calibration, everyone.prior(), shift)
+    if decision.searches(target):
+        return replace(calibrator, thresholds=decision.thresholds(target, calibrator(raw)))
+    return replace(calibrator, thresholds=decision.thresholds(everyone, None))
+
+
+def _shift(own: Target, everyone: Target) -> np.ndarray | None:
+    if len(own.values) == len(everyone.values):
+        return None
+    if own.kind == "score":
+        return everyone.prior() - own.prior()
+    return everyone.prior() / np.where(own.prior() > 0, own.prior(), np.inf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,31 +133,11 @@ class CalibratedModel:
 
     @classmethod
     def of(
-        cls, learner: Learner, trained: Trained, training: TrainingSet, decision: DecisionSettings
+        cls, learner: Learner, trained: Trained, training: TrainingSet, everyone: Target, decision: DecisionSettings
     ) -> "CalibratedModel":
-        """Calibrators are fitted when first needed, on out-of-fold predictions with the other inputs masked."""
-        width = training.target.width
-
-        @cache
-        def calibrator(pattern: Pattern) -> Calibrator | None:
-            if learner.decides:
-                return Calibrator(None, equal_thresholds(width))
-            if not (learner.calibrate or decision.searches(training.target)):
-                return Calibrator(None, decision.thresholds(training.target, None))
-            masked = [block.keeping(kept) for block, kept in zip(training.blocks, pattern, strict=True)]
-            raw = trained.out_of_fold(masked)
-            rows = np.flatnonzero(~np.isnan(raw[:, 0]))
-            raw, target = raw[rows], training.target.take(rows)
-            if not len(rows) or target.values.min() == target.values.max():
-                return None
-            if not learner.calibrate:
-                return Calibrator(None, decision.thresholds(target, raw))
-            scores = as_score(raw)
-            calibration = fit_calibration(scores, target.values, width, len(np.unique(training.inner.groups[rows])))
-            out_of_fold = calibration(scores) if decision.searches(target) else None
-            return Calibrator(calibration, decision.thresholds(target, out_of_fold))
-
-        return cls(trained.fitted, calibrator, len(training.blocks), width, training.target.settings.range)
+        """Calibrators are fitted when first needed. `everyone` has all the fold's training labels."""
+        calibrator = cache(partial(_fit_calibrator, learner, trained, training, everyone, decision))
+        return cls(trained.fitted, calibrator, len(training.blocks), everyone.width, everyone.settings.range)
 
     def predict(self, blocks: Blocks) -> Predictions:
         rows = np.flatnonzero(np.any([block.present for block in blocks], axis=0))
@@ -118,8 +162,7 @@ class CalibratedModel:
                 raise UserError(
                     f"{type(self.fitted).__name__} gives a score, not probabilities. Set `calibrate = true`."
                 )
-            calibration = calibrator.calibration
-            predicted.values[rows] = calibration(as_score(raw[rows])) if calibration else raw[rows]
+            predicted.values[rows] = calibrator(raw[rows])
             predicted.thresholds[rows] = calibrator.thresholds
             predicted.quality[rows] = sum(block.quality[rows] for block in compress(blocks, pattern)) / sum(pattern)
         if self.width == 1 and self.bounds:
@@ -132,7 +175,8 @@ class CalibratedModel:
         for pattern in product((False, True), repeat=self.inputs):
             if any(pattern) and (calibrator := self.calibrator(pattern)):
                 line = vars(calibrator.calibration) if calibrator.calibration else {}
-                arrays |= prefixed(_prefix(pattern), {"thresholds": calibrator.thresholds, **line})
+                shift = {} if calibrator.shift is None else {"shift": calibrator.shift}
+                arrays |= prefixed(_prefix(pattern), {"thresholds": calibrator.thresholds, **line, **shift})
         return {"fitted": facts, "inputs": self.inputs, "width": self.width, "bounds": self.bounds}, arrays
 
     @classmethod
@@ -143,7 +187,7 @@ class CalibratedModel:
             if not (parts := under(_prefix(pattern), arrays)):
                 return None
             calibration = Calibration(parts["slope"], parts["intercept"]) if "slope" in parts else None
-            return Calibrator(calibration, parts["thresholds"])
+            return Calibrator(calibration, parts["thresholds"], parts.get("shift"))
 
         fitted = learner.restore(facts["fitted"], under("fitted.", arrays))
         return cls(fitted, calibrator, facts["inputs"], facts["width"], facts["bounds"])

@@ -103,7 +103,7 @@ def fit_folds(
     seconds = (time.perf_counter() - start) / max(len(training_sets), 1)
 
     def tested(fold: FoldData, trained: Trained, training: TrainingSet, rows: np.ndarray, keep: bool) -> FoldResult:
-        model = CalibratedModel.of(learner, trained, training, decision)
+        model = CalibratedModel.of(learner, trained, training, fold.training.target, decision)
         out_of_fold = Predictions.blank(0, model.width)
         if held_out:
             calibrated = model.calibrate(trained.out_of_fold(training.blocks), training.blocks)

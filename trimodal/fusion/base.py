@@ -12,6 +12,9 @@ from trimodal.learning.learner import Blocks, Learner
 class Rule(Learner):
     """A learner over several modalities. It must cope with any of its blocks being absent."""
 
+    interacts: ClassVar[bool] = True
+    """Whether it can use what only two modalities show together. The test of what a modality adds then can too."""
+
     subsets: Literal["all", "face", "full"] = "face"
     """Train it on every subset of the modalities; on all of them and on all but the face; or on all of them only."""
 
@@ -26,6 +29,7 @@ class LateRule(Rule):
 
     late: ClassVar[bool] = True
     costly: ClassVar[bool] = False
+    interacts: ClassVar[bool] = False
 
     subsets: Literal["all", "face", "full"] = "all"
     """Train it on every subset of the modalities; on all of them and on all but the face; or on all of them only."""

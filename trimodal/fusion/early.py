@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import compress
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -24,6 +24,8 @@ class Concatenation(Ridge, Rule):
 
     It is fitted for each subset of the modalities, so a modality missing at test is as if it had never been there.
     """
+
+    interacts: ClassVar[bool] = False
 
     def restore(self, facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> Fitted:
         modalities = facts["modalities"]

@@ -43,7 +43,7 @@ class RidgePath:
         """
         centred = truth - truth.mean(axis=0)
         loadings = self.vectors.T @ centred
-        errors, others_mean = self._errors(centred, loadings), np.empty_like(centred)
+        errors, others_mean = self.leave_out_errors(centred, loadings), np.empty_like(centred)
         for members, _ in self._people:
             others_mean[members] = -centred[members].sum(axis=1, keepdims=True) / (len(truth) - members.shape[1])
         people = sum(len(members) for members, _ in self._people)
@@ -58,18 +58,8 @@ class RidgePath:
         inverse = (weights @ (self._shrinkage / self.eigenvalues)).T
         return self.vectors @ (inverse * loadings) / self.unit, scores
 
-    def leave_out_errors(self, truth: np.ndarray) -> np.ndarray:
-        """Penalties x rows x targets: `truth` less its prediction by a fit without the row's person."""
-        centred = truth - truth.mean(axis=0)
-        return self._errors(centred, self.vectors.T @ centred)
-
-    def residual_squares(self, truth: np.ndarray) -> np.ndarray:
-        """For each penalty, the sum of squared residuals of the fit on everybody."""
-        centred = truth - truth.mean(axis=0)
-        explained = (1 - (1 - self._shrinkage) ** 2) @ ((self.vectors.T @ centred) ** 2).sum(axis=1)
-        return np.maximum((centred**2).sum() - explained, 0)
-
-    def _errors(self, centred: np.ndarray, loadings: np.ndarray) -> np.ndarray:
+    def leave_out_errors(self, centred: np.ndarray, loadings: np.ndarray) -> np.ndarray:
+        """Penalties x rows x targets: the truth less its prediction by a fit without the row's person."""
         shrunk = (self._shrinkage.T[..., None] * loadings[:, None]).reshape(
             len(loadings), len(PENALTIES) * centred.shape[1]
         )

@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import pandas as pd
+
 from trimodal.analyses.attribution import attribute
 from trimodal.analyses.base import Analysis, FittedSystems
+from trimodal.analyses.learning_curve import learning_curve
 from trimodal.analyses.optimistic import optimistic_figures
 from trimodal.analyses.rescoring import beside_published, by_seed, derived_binary
 from trimodal.analyses.tasks import ablate_tasks
@@ -14,6 +17,9 @@ from trimodal.pipeline.fit import fit
 from trimodal.pipeline.plan import Plan
 from trimodal.pipeline.summarise import summarise_run
 from trimodal.results.result import Result
+from trimodal.stats.increments import REST, verdict_of
+from trimodal.stats.settings import ALPHA
+from trimodal.stats.shuffling import holm
 
 
 def analyse(
@@ -28,6 +34,10 @@ def analyse(
         found.append(optimistic_figures(fitted))
     if settings.score and plan.target.classes:
         found += _on_the_score(plan, extraction, fitted, score_checkpoints)
+    if settings.targets:
+        found.append(_on_further_targets(plan, extraction, fitted))
+    if settings.learning_curve:
+        found.append(learning_curve(fitted))
     if settings.tasks:
         found.append(ablate_tasks(fitted, settings.tasks))
     if settings.attribution:
@@ -67,7 +77,7 @@ def _on_the_score(
         "The score",
         [f"The same systems were fitted again, on the same split, for {plan.target.describe()}.", *said],
         {
-            "score_increments": result.increments.loc[:, :"verdict"],
+            "score_increments": result.increments.loc[:, :"effect"],
             "score_metrics": result.metrics.drop(columns=["condition", "sessions"]),
         },
         {"score_increments": "What each modality adds for the score", "score_metrics": "Each system on the score"},
@@ -80,3 +90,28 @@ def _on_the_score(
             tables={"score_optimistic": optimistic.tables["optimistic"]},
             captions={"score_optimistic": optimistic.captions["optimistic"]},
         )
+
+
+def _on_further_targets(main: Plan, extraction: Extraction, on_main: FittedSystems) -> Analysis:
+    """Their verdicts are one family, over all targets and modalities. The main target was named first, and is apart."""
+    tables = []
+    for name in dict.fromkeys(main.recipe.settings.analyses.targets):
+        plan = main.on_column(name)
+        increments = summarise_run(plan, extraction, fit(plan, extraction, on_main.pool)).increments
+        tables.append(increments[increments["baseline"] == REST].assign(target=name))
+    table = pd.concat(tables, ignore_index=True)
+    table["p_holm"] = holm(table["p_value"].to_numpy(dtype=float))
+    table["verdict"] = table["verdict"].where(table["verdict"] == "confounded", table["p_holm"].map(verdict_of))
+    columns = "target modality metric value reference_value gain low high n p_value p_holm verdict"
+    adding = table[table["verdict"] == "adds"]
+    found = ", ".join(adding["modality"] + " for " + adding["target"]) or "none"
+    said = f"Of {len(table)} pairs of a further target and a modality, these add after Holm's adjustment: {found}."
+    text = [
+        "The same systems were fitted again, on the same split, for each further target. The p-values are adjusted "
+        "over all these targets and modalities together. The intervals are not.",
+        said,
+    ]
+    if len(table) > ALPHA * (main.recipe.settings.evidence.permutations + 1) > ALPHA:
+        text.append(f"For any of so many to add, raise evidence.permutations to {round(len(table) / ALPHA)} or more.")
+    caption = "What each modality adds for each further target"
+    return Analysis("Further targets", text, {"targets": table[columns.split()]}, {"targets": caption}, text[1:])

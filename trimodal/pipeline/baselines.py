@@ -17,9 +17,8 @@ from trimodal.learning.blocks import Block
 from trimodal.names import OBSERVED, SystemName, fused_name, subsets
 from trimodal.pipeline.covariates import questionnaire_of
 from trimodal.pipeline.plan import Plan
-from trimodal.stats.confounds import ACQUISITION, DEMOGRAPHICS, indicators
+from trimodal.stats.covariates import ACQUISITION, DEMOGRAPHICS, indicators, is_measurement
 from trimodal.stats.increments import BASELINES, MEAN, systems_over
-from trimodal.stats.subgroups import is_measurement
 
 
 def baseline_blocks(plan: Plan, extraction: Extraction, covariates: pd.DataFrame) -> dict[str, Block]:

@@ -1,10 +1,11 @@
 """The stage that fits: every system and baseline on the same folds, and the permutation tests."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import safetensors.numpy
 import xxhash
 
@@ -24,15 +25,15 @@ from trimodal.learning.learner import Checkpoints, under
 from trimodal.names import OBSERVED
 from trimodal.parallel import Pool
 from trimodal.pipeline.baselines import baseline_blocks, baseline_systems, mean_baseline
-from trimodal.pipeline.covariates import covariates_of
+from trimodal.pipeline.covariates import covariates_of, questionnaire_of, transfer_column
 from trimodal.pipeline.plan import Plan
 from trimodal.recipe.systems import define_systems, missing_conditions
 from trimodal.results.people import people_met
 from trimodal.results.saved_model import SavedModel
-from trimodal.stats.confounds import acquisition_strata
-from trimodal.stats.increments import BASELINES, increments_asked
+from trimodal.stats.covariates import adjusted_for, terms_of
+from trimodal.stats.increments import increments_asked
 from trimodal.stats.permutation.data import PermutationData
-from trimodal.stats.permutation.jobs import refit_tests
+from trimodal.stats.permutation.jobs import permutation_tests
 from trimodal.stats.scoring import PermutationTests
 
 
@@ -70,11 +71,7 @@ def fit(plan: Plan, extraction: Extraction, pool: Pool, checkpoints: Checkpoints
     systems = [*plan.systems, *baseline_systems(plan, baselines)]
     results = cross_predict(systems, with_baselines, pool, checkpoints, known=mean_baseline(experiment))
     predictions = cross_validated_table(systems, results, with_baselines, sessions)
-    tests = PermutationTests()
-    if evidence.permutations:
-        data = PermutationData.of(with_baselines, _refitted_blocks(plan, baselines), acquisition_strata(covariates))
-        asked = increments_asked(plan.modalities, baselines)
-        tests = refit_tests(data, plan.modalities, asked, evidence.permutations, plan.seed, pool, checkpoints)
+    tests = run_tests(plan, experiment, covariates, baselines, pool, checkpoints)
     return FittedSystems(
         plan.systems,
         plan.primary,
@@ -87,6 +84,34 @@ def fit(plan: Plan, extraction: Extraction, pool: Pool, checkpoints: Checkpoints
         pool,
         checkpoints,
     )
+
+
+def run_tests(
+    plan: Plan,
+    experiment: Experiment,
+    covariates: pd.DataFrame,
+    baselines: Collection[str],
+    pool: Pool,
+    checkpoints: Checkpoints | None = None,
+) -> PermutationTests:
+    """The permutation tests, on the features that each modality's own system or the primary system reads."""
+    evidence = plan.recipe.settings.evidence
+    if not evidence.permutations:
+        return PermutationTests()
+    systems = [system for name in (*plan.modalities, plan.primary) for system in lineage(plan.systems, name)]
+    blocks = dict.fromkeys(name for system in systems if not system.late for name in system.inputs)
+    transfer = transfer_column(plan.corpus, plan.target, plan.folds)
+    data = PermutationData.of(experiment, blocks, bool(transfer), getattr(systems[-1].learner, "interacts", False))
+    columns = adjusted_for(covariates, evidence.adjust)
+    if evidence.questionnaire:
+        columns = columns.assign(
+            questionnaire=questionnaire_of(plan.corpus, plan.target, evidence.questionnaire, plan.in_split)
+        )
+    terms = terms_of(columns.iloc[data.rows], data.people)
+    known = [name for name in terms if name != "questionnaire"]
+    asked = increments_asked(plan.modalities, baselines, True)
+    tests = permutation_tests(data, plan.modalities, asked, terms, evidence.permutations, plan.seed, pool, checkpoints)
+    return replace(tests, covariates=known, transfer=transfer)
 
 
 def refit_primary(fitted: FittedSystems, checkpoints: Checkpoints) -> FoldResults:
@@ -127,13 +152,6 @@ def _started(system: System, data: tuple[Corpus, Extraction] | None) -> System:
     weights = under(f"{source[0]}|fitted.net.", arrays)
     checksum = xxhash.xxh3_128_hexdigest(safetensors.numpy.save(weights))
     return replace(system, learner=head.starting_from(weights, checksum))
-
-
-def _refitted_blocks(plan: Plan, baselines: Mapping[str, Block]) -> list[str]:
-    """The features that each modality's own system reads, and those of the face's baselines."""
-    heads = [system for modality in plan.modalities for system in lineage(plan.systems, modality) if not system.late]
-    compared = [block for name, block in BASELINES.items() if block in baselines and name not in plan.modalities]
-    return [*dict.fromkeys(name for system in heads for name in system.inputs), *compared]
 
 
 def _shared_recordings(block: Block) -> dict[int, frozenset[str]]:

@@ -16,9 +16,9 @@ from trimodal.cross_validation.folds import FoldRows, fold_rows
 from trimodal.cross_validation.systems import System
 from trimodal.errors import UserError
 from trimodal.extraction.plan import FeatureSet, only_sessions, plan_feature_sets
-from trimodal.learning.target import Target
+from trimodal.learning.target import Target, TargetSettings
 from trimodal.names import SystemName
-from trimodal.pipeline.covariates import covariates_of, questionnaire_of
+from trimodal.pipeline.covariates import covariates_of, questionnaire_of, spelt_as_in
 from trimodal.pipeline.splitting import choose_split
 from trimodal.recipe.recipe import Recipe
 from trimodal.recipe.systems import define_systems
@@ -69,8 +69,24 @@ class Plan:
         if not (settings.analyses.score and self.target.classes and (is_cut or "score" in self.corpus.columns)):
             return None
         asked = settings.target.model_copy(update={"kind": "score", **({} if is_cut else {"column": "score"})})
+        return self._on_target(asked)
+
+    def on_column(self, name: str) -> "Plan":
+        """The same systems and sessions with another column as the target: a score, unless it has only two values."""
+        column = self.corpus.column(spelt_as_in(self.corpus, name))
+        if column.nunique() < 2 or (column.nunique() > 2 and column.dtype.kind not in "iuf"):
+            raise UserError(f"analyses.targets: column '{name}' is neither two classes nor a score. Name another.")
+        asked = TargetSettings(column=str(column.name), kind="binary" if column.nunique() == 2 else "score")
+        try:
+            return self._on_target(asked, questionnaire=None)
+        except UserError as error:
+            raise UserError(f"analyses.targets, column '{name}': {error}") from None
+
+    def _on_target(self, asked: TargetSettings, **evidence: None) -> "Plan":
+        settings = self.recipe.settings
         changes = {
             "target": asked,
+            "evidence": settings.evidence.model_copy(update={"margin": None, **evidence}),
             "conditions": type(settings.conditions)(missing="none"),
             "analyses": type(settings.analyses)(optimistic=settings.analyses.optimistic),
         }
@@ -117,6 +133,8 @@ def make_plan(corpus: Corpus, recipe: Recipe, split: Split | str | Path | None, 
         raise UserError(f"Split '{chosen.name}': its people have no recordings. Run `trimodal check` on the data.")
     systems, primary = define_systems(recipe, [one.name for one in feature_sets])
     plan = Plan(corpus, recipe, target, chosen, partition, rows, feature_sets, systems, primary, seed)
+    if target.settings.column in [spelt_as_in(corpus, name) for name in recipe.settings.evidence.adjust]:
+        raise UserError(f"evidence.adjust: '{target.settings.column}' is the target itself. Remove it from the list.")
     _check_settings(plan)
     return plan
 
@@ -124,14 +142,16 @@ def make_plan(corpus: Corpus, recipe: Recipe, split: Split | str | Path | None, 
 def _check_settings(plan: Plan) -> None:
     """Those of `[evidence]` and `[analyses]` that name columns, tasks or systems."""
     evidence, analyses = plan.recipe.settings.evidence, plan.recipe.settings.analyses
-    if evidence.subgroups:
-        covariates_of(plan.corpus, plan.target, evidence)
+    evidence.check_margin(plan.target.kind)
+    covariates_of(plan.corpus, plan.target, evidence)
     if evidence.questionnaire:
         questionnaire_of(plan.corpus, plan.target, evidence.questionnaire, plan.in_split)
     if analyses.tasks:
         check_tasks(analyses.tasks, plan.tasks, plan.systems, plan.target.kind)
     if analyses.attribution:
         check_attribution(analyses.attribution, plan.systems)
+    for name in analyses.targets:
+        plan.on_column(name)
     if on_score := plan.on_score():
         _check_settings(on_score)
 

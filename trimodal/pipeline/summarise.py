@@ -23,6 +23,7 @@ from trimodal.pipeline.plan import Plan
 from trimodal.report.findings import answers, interval_methods, tests_used, threshold_used
 from trimodal.results.info import Origin, RunInfo, describe_target
 from trimodal.results.result import Result
+from trimodal.stats.covariates import adjusted_for, confounding, terms_of
 from trimodal.stats.scoring import PermutationTests, score_predictions
 from trimodal.stats.settings import ALPHA, EvidenceSettings
 
@@ -43,9 +44,13 @@ def summarise(
     """Every table and every fact of `run.json` that follows from the predictions.
 
     `target` and `covariates` have a row for each session of the data, whether tested or not. `stages` holds the
-    sessions that were left at each step before testing, and `problems` what was left out.
+    sessions that were left at each step before testing, the last being `labelled`, and `problems` what was left out.
     """
     primary, tests = origin["primary"], tests or PermutationTests()
+    rows = np.flatnonzero(target.labelled) if stages is None else stages["labelled"].index.to_numpy()
+    people = pd.factorize(covariates["participant"].iloc[rows])[0]
+    terms = terms_of(adjusted_for(covariates.iloc[rows], settings.adjust), people)
+    confounders = confounding(terms, target.values[rows], people)
     scores = score_predictions(
         predictions,
         target.kind,
@@ -55,9 +60,10 @@ def summarise(
         classes=target.classes,
         stages=stages,
         tests=tests,
+        confounders=confounders,
         seed=origin["seed"],
     )
-    said = answers(scores.tables, primary, target.describe(), scores.strata, settings.permutations)
+    said = answers(scores.tables, primary, target.describe(), scores.covariates, settings.permutations, tests.transfer)
     info: RunInfo = {
         **origin,
         "target": describe_target(target),
@@ -72,9 +78,11 @@ def summarise(
             "permutations": settings.permutations,
             "refitted": bool(tests.increments),
             "strata": scores.strata,
-            "confounded": scores.confounded,
+            "covariates": scores.covariates,
+            "transfer": tests.transfer,
+            "confounded": bool(confounders),
             "intervals": interval_methods(scores.tables),
-            "tests": tests_used(scores.tables, settings.permutations, scores.strata),
+            "tests": tests_used(scores.tables, settings.permutations, scores.covariates, tests.transfer),
         },
     }
     exclusions = _exclusion_table(problems, covariates, target)

@@ -9,7 +9,6 @@ import pandas as pd
 
 from trimodal.report import figures
 from trimodal.report.content import (
-    FEWEST_IN_A_GROUP,
     Picture,
     Run,
     Section,
@@ -17,10 +16,11 @@ from trimodal.report.content import (
     counts,
     decimals,
     intervals,
-    metric_name,
     p_values,
     table,
 )
+from trimodal.report.words import metric_name
+from trimodal.stats.descriptives import FEWEST_IN_A_GROUP
 
 _UNIT: dict[str, Any] = {"xlim": (-0.02, 1.02), "ylim": (-0.02, 1.02)}
 _DIAGONAL = ([0, 1], [0, 1])
@@ -173,14 +173,26 @@ def subgroups_section(run: Run) -> Section:
         columns["positive"] = counts(groups["positives"])
     for metric, own in rows.groupby("metric", sort=False):
         columns[metric_name(str(metric))] = intervals(own.set_index(["covariate", "group"]).reindex(groups.index))
-    return Section(
-        "Subgroups",
-        parts=table(
-            "subgroups",
-            f"The primary system, in groups of {FEWEST_IN_A_GROUP} or more. {run.interval_method('subgroups')}",
-            columns,
-        ),
-    )
+    caption = f"The primary system, in groups of {FEWEST_IN_A_GROUP} or more. {run.interval_method('subgroups')}"
+    return Section("Subgroups", parts=[*table("subgroups", caption, columns), *_gaps(run)])
+
+
+def _gaps(run: Run) -> list[Table | Picture]:
+    rows = run.table("subgroup_gaps")
+    if rows.empty:
+        return []
+    labels = (rows["covariate"] + ": " + rows["group"] + " less " + rows["other"]).tolist()
+    colours = [figures.CAUTION if flagged else figures.OTHER for flagged in rows["flagged"]]
+    title = f"gap in {metric_name(rows['metric'].iloc[0])}"
+    columns = {
+        "groups": labels,
+        f"{title} (95% interval)": intervals(rows, "gap", form="+z.2f"),
+        "people": [f"{one} and {other}" for one, other in zip(rows["n"], rows["other_n"], strict=True)],
+        "p, Holm": p_values(rows["p_holm"]),
+    }
+    caption = f"Gaps between groups; orange ones survive Holm's adjustment. {run.interval_method('subgroup_gaps')}"
+    picture = figures.forest(labels, {title: (rows.assign(value=rows["gap"]), 0)}, colours)
+    return [Picture("subgroup_gaps", caption, picture, wide=True), *table("subgroup_gaps", "The same gaps.", columns)]
 
 
 def coverage_section(run: Run) -> Section:

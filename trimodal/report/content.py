@@ -6,20 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from trimodal.report.findings import METRIC_NAMES
 from trimodal.results.result import Result
+from trimodal.stats.scoring import COLUMNS
 
 UNDEFINED = "–"
-FEWEST_IN_A_GROUP = 5
-"""A smaller group's results would tell of single people, so nothing that is meant for sharing has them."""
-
-_RARER_METRICS = {
-    "brier": "Brier score",
-    "f1_negative": "F1, negative class",
-    "f1_positive": "F1, positive class",
-    "pearson": "Pearson's r",
-    "r2": "R²",
-}
 
 
 class Run(Result):
@@ -34,6 +24,10 @@ class Run(Result):
         """The metric that gains are measured in, then the field's usual one."""
         usual = ["macro_f1"] if self.has_classes else ["mae"]
         return [self.info["evidence"]["metric"], *usual]
+
+    def table(self, name: str) -> pd.DataFrame:
+        """With no rows if the release that made the run did not have it."""
+        return self.tables.get(name, pd.DataFrame(columns=COLUMNS[name].split()))
 
     def scores(self, metric: str, condition: str = "observed") -> pd.DataFrame:
         """Indexed by system."""
@@ -108,7 +102,3 @@ def intervals(rows: pd.DataFrame, value: str = "value", prefix: str = "", form: 
         return f"{point:{form}}" + ("" if all(map(pd.isna, limits)) else f" ({low} to {high})")
 
     return list(map(written, rows[value], rows[f"{prefix}low"], rows[f"{prefix}high"]))
-
-
-def metric_name(metric: str) -> str:
-    return (METRIC_NAMES | _RARER_METRICS).get(metric, metric.replace("_", " "))

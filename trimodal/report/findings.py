@@ -1,6 +1,6 @@
 """What the tables say and how they were made, in sentences for `run.json`, the terminal and the report."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,27 +8,18 @@ import pandas as pd
 
 from trimodal.learning.decision import DecisionSettings
 from trimodal.names import OBSERVED, SystemName
-from trimodal.stats.increments import MEAN, REST
+from trimodal.report.verdicts import sentences
+from trimodal.report.words import figure, interval, listed, metric_name, p_value
+from trimodal.stats.increments import MEAN, REST, UNADJUSTED
 from trimodal.stats.settings import ALPHA
 
 Tables = Mapping[str, pd.DataFrame]
 
-METRIC_NAMES = {
-    "auc": "AUC",
-    "balanced_accuracy": "balanced accuracy",
-    "ccc": "concordance",
-    "macro_f1": "macro-F1",
-    "mae": "MAE",
-    "rmse": "RMSE",
-    "sensitivity": "sensitivity",
-    "specificity": "specificity",
-}
-_MODALITY_NAMES = {"face": "the face", "eeg": "EEG"}
 _SMALL_COHORT = 100
-_BOOTSTRAP = "percentile bootstrap of the test predictions, with the draws of all repeats pooled"
+_BOOTSTRAP = "expanded percentile bootstrap of the test predictions, with the draws of all repeats pooled"
 _WIDENED = f"{_BOOTSTRAP}; for a proportion, no narrower than Wilson's interval"
 _METHODS = {
-    "metrics": f"{_WIDENED}, and for a correlation than Fisher's",
+    "metrics": f"{_WIDENED}, for a correlation than Fisher's, and for RMSE than the chi-squared interval",
     "increments": f"paired {_BOOTSTRAP}",
     "shapley": f"paired {_BOOTSTRAP}",
     "shortcuts": _WIDENED,
@@ -37,13 +28,19 @@ _METHODS = {
     "predictive_values": "propagated from the intervals of sensitivity and specificity",
     "net_benefit": _BOOTSTRAP,
     "subgroups": _WIDENED,
+    "adjusted": f"{_WIDENED}; the balancing is held fixed",
+    "subgroup_gaps": "recovered from the two groups' own intervals (MOVER)",
+    "agreement": _BOOTSTRAP,
     "coverage": "Wilson's score interval",
 }
 
 
-def answers(tables: Tables, primary: str, target: str, strata: list[str], permutations: int) -> dict[str, list[str]]:
-    """`target` describes the label, and `strata` names the columns that say where and how people were recorded."""
-    rows = {name: _records(tables[name]) for name in ("increments", "shortcuts", "confounders", "label_permutation")}
+def answers(
+    tables: Tables, primary: str, target: str, covariates: Sequence[str], permutations: int, transfer: str = ""
+) -> dict[str, list[str]]:
+    """`target` describes the label, and `transfer` names the column whose groups are the folds, if any."""
+    names = ("increments", "shortcuts", "confounders", "label_permutation", "subgroup_gaps")
+    rows = {name: _records(tables[name]) for name in names}
     metrics = tables["metrics"]
     observed = metrics[(metrics["condition"] == OBSERVED) & metrics["system"].isin([primary, MEAN])]
     scores = {(row["system"], row["metric"]): row for row in _records(observed)}
@@ -51,70 +48,77 @@ def answers(tables: Tables, primary: str, target: str, strata: list[str], permut
     if not scores or not everyone:
         nobody = "Nobody who was tested has both a label and a prediction."
         return {"people": [nobody], "performance": [], "face": [], "channels": [], "distrust": []}
-    increments = [row for row in rows["increments"] if row["baseline"] == REST]
-    said = {row["modality"]: _increment(row, primary, " and ".join(strata)) for row in increments}
+    margins = {row["modality"]: row for row in _records(tables["equivalence"]) if row["baseline"] == REST}
+    increments = [margins.get(row["modality"], {}) | row for row in rows["increments"] if row["baseline"] == REST]
+    unadjusted = {row["modality"]: row for row in rows["increments"] if row["baseline"] == UNADJUSTED}
+    said = {
+        row["modality"]: sentences(row, unadjusted.get(row["modality"]), primary, covariates, transfer)
+        for row in increments
+    }
     scored = next(row for (system, _), row in scores.items() if system == primary)
+    # With one modality, its verdict has already said whether it beats chance.
+    shuffled = rows["label_permutation"] if len(SystemName.parse(primary).modalities) > 1 else []
     return {
         "people": [f"{scored['n']} people ({scored['sessions']} sessions) were scored against {target}."],
-        "performance": list(_performance(scores, primary, rows["label_permutation"])),
-        "face": [said.pop("face")] if "face" in said else [],
-        "channels": list(said.values()),
+        "performance": [*_performance(scores, primary, shuffled), *_adjusted(tables, primary), *_visits(tables)],
+        "face": said.pop("face", []),
+        "channels": [" ".join(own) for own in said.values()],
         "distrust": [
+            *(_gap(row) for row in rows["subgroup_gaps"] if row["flagged"]),
             *(_shortcut(row) for row in rows["shortcuts"] if row["flagged"]),
             *(_confounder(row) for row in rows["confounders"] if row["flagged"]),
-            *_cautions(everyone[0], rows["label_permutation"], increments, permutations),
+            *_cautions(everyone[0], shuffled, increments, permutations),
         ],
     }
+
+
+def _adjusted(tables: Tables, primary: str) -> Iterator[str]:
+    rows = tables["adjusted"]
+    for row in _records(rows[(rows["system"] == primary) & rows["metric"].isin(["auc", "rmse"])].dropna()):
+        yield f"With the covariates balanced, {_figure(row)}."
+
+
+def _visits(tables: Tables) -> Iterator[str]:
+    by_level = {
+        row["level"]: row for row in reversed(_records(tables["agreement"].dropna())) if row["metric"] != "rmse"
+    }
+    if "within" in by_level:
+        between = f"; between people's means, {_figure(by_level['between'])}" if "between" in by_level else ""
+        yield f"For change from visit to visit within people, {_figure(by_level['within'])}{between}."
+
+
+def _figure(row: Any) -> str:
+    return f"{metric_name(row['metric'])} is {row['value']:z.2f} ({row['low']:z.2f} to {row['high']:z.2f})"
+
+
+def _gap(row: Any) -> str:
+    return (
+        f"The system does not work equally for everyone. By {row['covariate']}, {metric_name(row['metric'])} is "
+        f"{row['value']:z.2f} for {row['group']} and {row['other_value']:z.2f} for {row['other']}, a gap of "
+        f"{figure(row['gap'], '+')} ({interval(row['low'], row['high'], '+')})."
+    )
 
 
 def _performance(scores: Mapping[tuple[str, str], Any], primary: str, shuffled: list[Any]) -> Iterator[str]:
     classes = (primary, "macro_f1") in scores
     shown = ("auc", "macro_f1", "sensitivity", "specificity") if classes else ("mae", "rmse", "ccc")
     figures = [
-        f"{METRIC_NAMES[name]} {row['value']:z.2f} ({row['low']:z.2f} to {row['high']:z.2f})"
+        f"{metric_name(name)} {row['value']:z.2f} ({row['low']:z.2f} to {row['high']:z.2f})"
         for name in shown
         if (row := scores.get((primary, name))) and not np.isnan(row["value"])
     ]
-    yield f"The primary system reached {_listed(figures)}, with 95% intervals over people."
+    yield f"The primary system reached {listed(figures)}, with 95% intervals over people."
     if (MEAN, "mae") in scores:
         mae, rmse = (scores[MEAN, name]["value"] for name in ("mae", "rmse"))
         yield f"Predicting the training mean for everyone gives MAE {mae:.2f} and RMSE {rmse:.2f}."
     for row in shuffled:
         if row["p_value"] <= ALPHA:
-            yield f"Refitted ridge heads do better on the real labels than on shuffled ones ({_p(row['p_value'])})."
-
-
-def _increment(row: Any, primary: str, strata: str) -> str:
-    others = _listed([_modality(one) for one in SystemName.parse(primary).modalities if one != row["modality"]])
-    claim = f"{_modality(row['modality'])} {f'adds to {others}' if others else 'beats chance'}"
-    if np.isnan(row["gain"]):
-        return f"Whether {claim} cannot be measured: too few people, or labels, were tested with those modalities."
-    gain = (
-        f"{METRIC_NAMES[row['metric']]} is {row['value']:z.2f} with it and {row['reference_value']:z.2f} without, a "
-        f"gain of {row['gain']:+z.2f} (95% interval {row['low']:+z.2f} to {row['high']:+z.2f}, {row['n']} people)"
-    )
-    if row["verdict"] == "adds":
-        doubt = "" if row["gain"] > 0 else " This system did not turn that information into a better score."
-        return f"{claim[0].upper()}{claim[1:]} (Holm-adjusted {_p(row['p_holm'])}): {gain}.{doubt}"
-    if row["verdict"] == "confounded":
-        return (
-            f"Whether {claim} is confounded, since the label follows the {strata} so closely that a modality could "
-            f"score by recognising that alone: {gain}."
-        )
-    if row["verdict"] == "no evidence":
-        allowed = (
-            f"a gain of up to {row['high']:.2f}" if row["high"] >= 0.005 else "a gain with more people to train on"
-        )
-        return (
-            f"There is no evidence that {claim} (Holm-adjusted {_p(row['p_holm'])}): {gain}. "
-            f"That does not rule out {allowed}."
-        )
-    return f"Whether {claim} was not tested: {gain}."
+            yield f"Refitted ridge heads do better on the real labels than on shuffled ({p_value(row['p_value'])})."
 
 
 def _shortcut(row: Any) -> str:
     return (
-        f"Shortcut: {row['description']} alone ({row['system']}) reaches {METRIC_NAMES[row['metric']]} "
+        f"Shortcut: {row['description']} alone ({row['system']}) reaches {metric_name(row['metric'])} "
         f"{row['value']:z.2f} ({row['low']:z.2f} to {row['high']:z.2f}), beside {row['primary_value']:z.2f} for the "
         f"primary system and {row['chance']:z.2f} for chance. The system may be using it."
     )
@@ -123,15 +127,15 @@ def _shortcut(row: Any) -> str:
 def _confounder(row: Any) -> str:
     return (
         f"Among people with the same label, the prediction depends on {row['covariate']}, which explains "
-        f"{row['r2']:.0%} of its variance (Holm-adjusted {_p(row['p_holm'])})."
+        f"{row['r2']:.0%} of its variance (Holm-adjusted {p_value(row['p_holm'])})."
     )
 
 
 def _cautions(everyone: Any, shuffled: list[Any], increments: list[Any], permutations: int) -> Iterator[str]:
     for row in shuffled:
         if row["p_value"] > ALPHA:
-            yield f"Refitted ridge heads often do as well on shuffled labels ({_p(row['p_value'])})."
-    if increments and shuffled and len(increments) / (permutations + 1) > ALPHA:
+            yield f"Shuffled labels can give refitted ridge heads as good an overall score ({p_value(row['p_value'])})."
+    if permutations and len(increments) / (permutations + 1) > ALPHA:
         yield f"With only {permutations} permutations no modality can reach `adds`. Raise evidence.permutations."
     if everyone["coverage"] < 1:
         yield (
@@ -146,35 +150,30 @@ def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
     return [dict(zip(table.columns, row, strict=True)) for row in table.to_numpy(dtype=object)]
 
 
-def _modality(modality: str) -> str:
-    return _MODALITY_NAMES.get(modality, modality)
-
-
-def _listed(words: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
-
-
-def _p(value: float) -> str:
-    return f"p = {value:.2g}"
-
-
 def interval_methods(tables: Tables) -> dict[str, dict[str, str]]:
     return {name: {"method": method, "unit": "participant"} for name, method in _METHODS.items() if len(tables[name])}
 
 
-def tests_used(tables: Tables, permutations: int, strata: list[str]) -> dict[str, str]:
-    within = f" within {' and '.join(strata)}" if strata else ""
-    sentences = {
-        "increments": "Each verdict rests on two permutation tests that refit ridge heads and weighted late fusion, "
-        f"whatever the primary system is. One shuffles the modality between people{within}; the other shuffles only "
-        f"what the other modalities do not explain. Each has up to {permutations} shuffles. The larger p-value counts, "
-        "adjusted over modalities by Holm's method.",
+def tests_used(tables: Tables, permutations: int, covariates: Sequence[str], transfer: str) -> dict[str, str]:
+    given = listed(["the other modalities", *covariates])
+    across = f" Only agreement between different groups of {transfer} counts." if transfer else ""
+    methods = {
+        "increments": f"Each verdict rests on a score test of whether a modality's features, less what {given} "
+        f"explain, go with the label. Its null distribution comes from {permutations} random sign flips of whole "
+        f"people.{across} The same test without the other modalities must agree: the larger p-value counts, adjusted "
+        "over modalities by Holm's method.",
         "label_permutation": f"The labels were shuffled between people {permutations} times, and ridge heads, "
         "penalties, calibration and late fusion were fitted again each time, on one repeat of the folds.",
         "confounders": "The partial confounder test asks whether the prediction depends on a covariate among people "
         "with the same label, by shuffling within the label. It is adjusted over covariates by Holm's method.",
     }
-    used = {name: sentence for name, sentence in sentences.items() if tables[name]["p_value"].notna().any()}
+    used = {name: sentence for name, sentence in methods.items() if tables[name]["p_value"].notna().any()}
+    if len(tables["adjusted"]):
+        used["adjusted"] = f"Adjusted scores balance {listed(covariates)}: " + (
+            "each person is weighted by the overlap weights of a logistic regression of the class on them."
+            if (tables["adjusted"]["metric"] == "auc").any()
+            else "what they explain is regressed out of both the scores and the predictions."
+        )
     if len(tables["shortcuts"]):
         used["shortcuts"] = (
             "Each shortcut is a ridge head on the same folds. It is flagged where its whole 95% interval beats chance, "

@@ -29,7 +29,7 @@ def methods_section(run: Run) -> Section:
         _models(run),
         tests.get("threshold", ""),
         _measures(run),
-        *(tests.get(name, "") for name in ("increments", "label_permutation", "shortcuts", "confounders")),
+        *(tests.get(name, "") for name in ("increments", "adjusted", "label_permutation", "shortcuts", "confounders")),
         _software(run),
     ]
     return Section("Methods", [" ".join(filter(None, sentences))])

@@ -6,8 +6,10 @@ from pathlib import Path
 import jinja2
 
 from trimodal.files import write_atomically
-from trimodal.report import clinical, figures, methods, systems
-from trimodal.report.content import Picture, Run, Section, Table, cell, metric_name
+from trimodal.report import clinical, descriptives, figures, methods, systems
+from trimodal.report.content import Picture, Run, Section, Table, cell
+from trimodal.report.verdicts import headline
+from trimodal.report.words import metric_name
 from trimodal.results.result import Result
 from trimodal.tables import write_table
 
@@ -60,7 +62,10 @@ def write_page(saved: Result) -> Path:
 
 def _sections(run: Run) -> list[Section]:
     return [
+        descriptives.participants_section(run),
         systems.scores_section(run),
+        descriptives.baselines_section(run),
+        descriptives.visits_section(run),
         systems.increments_section(run),
         systems.fusion_section(run),
         systems.failures_section(run),
@@ -88,7 +93,7 @@ def _headline(run: Run) -> list[tuple[str, str, str]]:
 
 def _face_verdict(run: Run) -> str:
     rows = run.tables["increments"].query("modality == 'face' and baseline == 'rest'")
-    return rows["verdict"].iloc[0] if len(rows) else "not measured"
+    return headline(rows.iloc[0].to_dict()) if len(rows) else "Not measured"
 
 
 def _rows_of(section: Section) -> list[tuple[str, list[Table | Picture]]]:

@@ -15,16 +15,17 @@ from trimodal.report.content import (
     counts,
     decimals,
     intervals,
-    metric_name,
     p_values,
     table,
 )
+from trimodal.report.words import metric_name
+from trimodal.stats.increments import REST, UNADJUSTED, effect_of
 
 _LOWER_IS_BETTER = ("mae", "rmse")
 _CHANCE = {"auc": 0.5}
 _TEST_AND_INTERVAL = (
-    "The tests ask whether a modality carries information that the others lack. The interval says how far this "
-    "system's score moved, so it can include zero for a modality that adds."
+    "The verdict says whether a modality carries information that the others and the known covariates lack. The effect "
+    "says whether this system's score moved. In a small cohort a modality often adds while its gain is not shown."
 )
 
 
@@ -83,7 +84,7 @@ def increments_section(run: Run) -> Section:
         return Section("What each modality adds")
     rest = "the rest" if len(run.info["modalities"]) > 1 else "chance"
     labels = [
-        f"{one} over {rest if base == 'rest' else base}"
+        f"{one} over {rest}, unadjusted" if base == UNADJUSTED else f"{one} over {rest if base == REST else base}"
         for one, base in zip(rows["modality"], rows["baseline"], strict=True)
     ]
     colours = [
@@ -101,6 +102,17 @@ def increments_section(run: Run) -> Section:
         "p": p_values(rows["p_value"]),
         "p, Holm": p_values(rows["p_holm"]),
         "verdict": rows["verdict"],
+        "effect": list(map(effect_of, rows["low"], rows["high"])),
+    }
+    if "adjusted_gain" in rows and rows["adjusted_gain"].notna().any():
+        gains["gain, covariates balanced"] = intervals(rows, "adjusted_gain", "adjusted_", "+z.3f")
+    margins = run.table("equivalence")
+    equivalence = {
+        "modality": margins["modality"],
+        "over": margins["baseline"],
+        "gain (95% interval)": intervals(margins, "gain", form="+z.3f"),
+        "margin": margins["margin"],
+        "equivalent": margins["equivalent"].tolist(),
     }
     shapley = {
         "modality": shares["modality"],
@@ -113,13 +125,14 @@ def increments_section(run: Run) -> Section:
         [
             *run.info["answers"]["channels"],
             run.info["evidence"]["tests"].get("increments", ""),
-            _TEST_AND_INTERVAL if run.info["evidence"]["refitted"] else "",
+            _TEST_AND_INTERVAL if run.info["evidence"]["refitted"] and "covariates" in run.info["evidence"] else "",
         ],
         [
             Picture(
                 "increments", f"Blue: adds. Orange: confounded. {run.interval_method('increments')}", picture, wide=True
             ),
             *table("increments", f"{metric} with and without the modality, on the people who have both.", gains),
+            *table("equivalence", "Equivalent: the whole interval of the gain lies inside the margin.", equivalence),
             *table("shapley", f"Each modality's Shapley share of the gain in {metric} over chance.", shapley),
         ],
     )
@@ -159,7 +172,8 @@ def fusion_section(run: Run) -> Section:
 def failures_section(run: Run) -> Section:
     metric, metrics = run.headline_metrics[0], run.tables["metrics"]
     rows = metrics[metrics["metric"] == metric]
-    rows = rows[(rows["system"] == run.primary) | rows["system"].map(SystemName.parse(run.primary).is_rival)]
+    rivals = filter(SystemName.parse(run.primary).is_rival, rows["system"].unique())
+    rows = rows[rows["system"].isin([run.primary, *rivals])]
     if rows["condition"].nunique() < 2:
         return Section("When modalities fail")
     rules = [SystemName.parse(name).rule or name for name in rows["system"]]
@@ -199,17 +213,21 @@ def _degraded(run: Run, scores: pd.DataFrame, metric: str) -> list[Picture | Tab
 
 def further_sections(run: Run) -> list[Section]:
     """What a recipe's own analyses add: `run.json` lists each with a title, its text and the tables to show."""
-    return [
-        Section(
-            section["title"],
-            section["text"],
-            [
-                one
-                for name, caption in section["tables"].items()
-                for one in table(
-                    name, caption, dict(run.tables[name].rename(columns=metric_name)), len(run.tables[name]) > 25
-                )
-            ],
-        )
-        for section in run.info.get("sections", ())
-    ]
+    sections = []
+    for section in run.info.get("sections", ()):
+        parts: list[Table | Picture] = []
+        for name, caption in section["tables"].items():
+            rows = run.tables[name]
+            if name == "learning_curve":
+                parts.append(Picture(name, caption, _learning_curve(rows)))
+            parts += table(name, caption, dict(rows.rename(columns=metric_name)), len(rows) > 25)
+        sections.append(Section(section["title"], section["text"], parts))
+    return sections
+
+
+def _learning_curve(rows: pd.DataFrame) -> str:
+    by_system = [own for _, own in rows.groupby("system", sort=False)]
+    names = ("primary", "without the face")
+    series = {name: (own["training_people"], own["value"]) for name, own in zip(names, by_system, strict=False)}
+    band = by_system[0]["training_people"], by_system[0]["low"], by_system[0]["high"]
+    return figures.curves(series, ("training people", metric_name(rows["metric"].iloc[0])), band=band, marked=True)

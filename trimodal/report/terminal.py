@@ -5,6 +5,7 @@ from rich.console import Console
 from rich.table import Table
 
 from trimodal.names import OBSERVED, SystemName
+from trimodal.report.words import figure
 from trimodal.results.result import Result
 from trimodal.terminal import console, counted
 
@@ -54,9 +55,11 @@ def _announce_scores(result: Result) -> None:
 def _announce_face(increments: pd.DataFrame) -> None:
     rows = increments[increments["modality"] == "face"].rename(columns={"gain": "value", "value": "fused"})
     if len(rows):
-        table = Table("over", f"gain in {rows['metric'].iloc[0]} (95% interval)", "people", "verdict", box=None)
+        table = Table(
+            "over", f"gain in {rows['metric'].iloc[0]} (95% interval)", "people", "verdict", "effect", box=None
+        )
         for _, row in rows.iterrows():
-            table.add_row(row["baseline"], _interval(row), str(row["n"]), row["verdict"])
+            table.add_row(row["baseline"], _interval(row), str(row["n"]), row["verdict"], row["effect"])
         console.print("\nWhat the face adds")
         _print_table(table)
 
@@ -66,4 +69,6 @@ def _print_table(table: Table) -> None:
 
 
 def _interval(row: pd.Series) -> str:
-    return "undefined" if pd.isna(row["value"]) else f"{row['value']:.3f} ({row['low']:.2f} to {row['high']:.2f})"
+    if pd.isna(row["value"]):
+        return "undefined"
+    return f"{row['value']:.3f}" + ("" if pd.isna(row["low"]) else f" ({figure(row['low'])} to {figure(row['high'])})")

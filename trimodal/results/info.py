@@ -32,6 +32,8 @@ class EvidenceInfo(TypedDict):
     permutations: int
     refitted: bool
     strata: list[str]
+    covariates: NotRequired[list[str]]
+    transfer: NotRequired[str]
     confounded: bool
     intervals: dict[str, dict[str, str]]
     tests: dict[str, str]

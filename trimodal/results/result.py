@@ -13,10 +13,22 @@ from trimodal.files import write_atomically
 from trimodal.results.info import RunInfo
 from trimodal.tables import read_saved_table, write_table
 
-FORMAT = 1
+FORMAT = 2
 
-_TEXT_COLUMNS = ("participant", "session", "system", "condition", "modality", "path", "reason", "covariate", "group")
-_TEXT_IN = {"confusion": ("label", "prediction")}
+_TEXT_COLUMNS = (
+    "participant",
+    "session",
+    "system",
+    "condition",
+    "modality",
+    "path",
+    "reason",
+    "covariate",
+    "group",
+    "other",
+    "target",
+)
+_TEXT_IN = {"confusion": ("label", "prediction"), "participants": ("label", "covariate", "group")}
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -149,7 +149,7 @@ def _portable_recipe(recipe: Recipe, feature_sets: Sequence[FeatureSet]) -> dict
     tables = replace(recipe, encoders={**recipe.encoders, **localised}).resolved()
     tables["media"]["text"].pop("corrections")
     tables["corpus"] = {}
-    tables["evidence"] |= {"questionnaire": None, "subgroups": []}
+    tables["evidence"] |= {"questionnaire": None, "subgroups": [], "adjust": []}
     for table in (*tables["encoders"].values(), tables["transcriber"] or {}):
         if table.get("model") and Path(table["model"]).exists():
             table["model"] = str(Path(table["model"]).resolve())

@@ -5,16 +5,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import chdtri, ndtr, ndtri, stdtrit
 
 from trimodal.errors import UserError
 from trimodal.learning.target import Kind
 from trimodal.names import OBSERVED
-from trimodal.stats.metrics import Measures, Scored, mean_of_defined, measure
+from trimodal.stats.metrics import FEWEST_IN_A_FOLD, Measures, Scored, mean_of_defined, measure
 from trimodal.stats.settings import ALPHA
 
-_Z = float(ndtri(1 - ALPHA / 2))
+Z = float(ndtri(1 - ALPHA / 2))
 _CELLS_AT_ONCE = 2**21
+_MEANS_OVER_CLASSES = ("macro_f1", "auc", "balanced_accuracy")
+_FEWEST_TO_RESAMPLE = 12
+"""Three positives fall short of it, however many negatives there are."""
 
 Statistic = Callable[[Scored, np.ndarray], Measures]
 
@@ -27,19 +30,21 @@ class Estimate:
     low: np.ndarray
     high: np.ndarray
     draws: np.ndarray
+    tail: float
+    """The proportion of the draws that is left out at each end."""
 
     @classmethod
-    def of(cls, value: np.ndarray, draws: np.ndarray) -> "Estimate":
+    def of(cls, value: np.ndarray, draws: np.ndarray, tail: float) -> "Estimate":
         """With the percentile interval of the draws that are defined."""
         ranked = np.sort(draws, axis=1)
         last = np.maximum((~np.isnan(draws)).sum(axis=1) - 1, 0)
-        outside, systems = (last * ALPHA / 2).astype(int), np.arange(len(draws))
+        outside, systems = (last * tail).astype(int), np.arange(len(draws))
         low, high = ranked[systems, outside], ranked[systems, last - outside]
-        return cls(value, np.minimum(low, value), np.maximum(high, value), draws)
+        return cls(value, np.minimum(low, value), np.maximum(high, value), draws, tail)
 
     def combined(self, coefficients: np.ndarray) -> "Estimate":
         """Paired sums and differences of the systems: one for each row of `coefficients`."""
-        return Estimate.of(coefficients @ self.value, coefficients @ self.draws)
+        return Estimate.of(coefficients @ self.value, coefficients @ self.draws, self.tail)
 
     def at_least_wilson(self, trials: np.ndarray) -> "Estimate":
         """For a proportion. Near 0 or 1 the draws barely vary, and their interval alone is too narrow."""
@@ -48,8 +53,13 @@ class Estimate:
 
     def at_least_fisher(self, people: np.ndarray) -> "Estimate":
         """For a correlation, whose percentile interval is too narrow in small cohorts."""
-        centre, reach = np.arctanh(np.clip(self.value, -1 + 1e-12, 1 - 1e-12)), _Z / np.sqrt(np.maximum(people - 3, 1))
+        centre, reach = np.arctanh(np.clip(self.value, -1 + 1e-12, 1 - 1e-12)), Z / np.sqrt(np.maximum(people - 3, 1))
         low, high = np.tanh(centre - reach), np.tanh(centre + reach)
+        return replace(self, low=np.fmin(self.low, low), high=np.fmax(self.high, high))
+
+    def at_least_chi_squared(self, people: np.ndarray) -> "Estimate":
+        """For a root mean square. A small cohort often lacks the rare large errors, and so do all its resamples."""
+        low, high = (self.value * np.sqrt(people / chdtri(people, tail)) for tail in (ALPHA / 2, 1 - ALPHA / 2))
         return replace(self, low=np.fmin(self.low, low), high=np.fmax(self.high, high))
 
     def proportion_up_to(self, limit: float) -> np.ndarray:
@@ -63,7 +73,7 @@ class Estimate:
 def wilson(proportion: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Wilson's score interval."""
     with np.errstate(invalid="ignore", divide="ignore"):
-        pull = _Z**2 / trials
+        pull = Z**2 / trials
         centre, reach = proportion + pull / 2, np.sqrt(pull * proportion * (1 - proportion) + pull**2 / 4)
         return np.clip((centre - reach) / (1 + pull), 0, proportion), np.clip(
             (centre + reach) / (1 + pull), proportion, 1
@@ -88,6 +98,8 @@ class PredictionArrays:
     quality: np.ndarray
     counts: np.ndarray
     """Repeats x people x draws: how often a draw holds a person."""
+    weights: np.ndarray
+    """How much each session counts: one, unless the covariates are balanced."""
 
     @classmethod
     def of(cls, predictions: pd.DataFrame, kind: Kind, draws: int = 2000, seed: int = 0) -> "PredictionArrays":
@@ -127,6 +139,7 @@ class PredictionArrays:
             threshold,
             quality,
             _resampled(people, folds >= 0, draws, seed),
+            np.ones(len(sessions)),
         )
 
     @property
@@ -180,6 +193,12 @@ class PredictionArrays:
         """For each series, the mean number of counted sessions that are marked."""
         return (self.counted & marked).sum(axis=2).mean(axis=1)
 
+    def effective_people(self, marked: np.ndarray | bool = True) -> np.ndarray:
+        """For each series, Kish's number of equally weighted people behind the counted sessions that are marked."""
+        firsts = np.flatnonzero(np.diff(self.people, prepend=-1))
+        each = np.add.reduceat((self.counted & marked) * self.weights, firsts, axis=2)
+        return (each.sum(axis=2) ** 2 / np.maximum((each**2).sum(axis=2), 1e-300)).mean(axis=1)
+
     def scored(self) -> Iterator[Scored]:
         for repeat, folds in enumerate(self.folds):
             probabilities = None if self.probabilities is None else self.probabilities[:, repeat]
@@ -191,29 +210,43 @@ class PredictionArrays:
         for scored, counts in zip(self.scored(), self.counts, strict=True):
             for start in range(0, counts.shape[1], size):
                 with np.errstate(invalid="ignore", divide="ignore"):
-                    found = statistic(scored, counts[self.people, start : start + size].astype(float))
+                    found = statistic(scored, counts[self.people, start : start + size] * self.weights[:, None])
                 if start == 0:
                     whole.append({name: values[:, 0] for name, values in found.items()})
                 drawn.append({name: values[:, int(start == 0) :] for name, values in found.items()})
-        return {
-            name: Estimate.of(
-                mean_of_defined(np.array([one[name] for one in whole])), np.hstack([one[name] for one in drawn])
-            )
-            for name in whole[0]
-        }
+        # Resamples of a small cohort vary too little, so the percentiles are moved out as Student's t would move them.
+        people = max(self.n.max(), 2)
+        tail = float(ndtr(np.sqrt(people / (people - 1)) * stdtrit(people - 1, ALPHA / 2)))
+        values = {name: mean_of_defined(np.array([one[name] for one in whole])) for name in whole[0]}
+        return {name: Estimate.of(values[name], np.hstack([one[name] for one in drawn]), tail) for name in values}
 
     def metrics(self) -> dict[str, Estimate]:
-        found = self.estimate(measure)
+        """Every interval counts people, however many sessions they have."""
+        found, people = self.estimate(measure), self.effective_people()
         if self.width == 1:
-            return found | {"pearson": found["pearson"].at_least_fisher(self.n)}
-        sessions, positives = self.per_repeat(), self.per_repeat(self.truth == 1)
-        trials = dict.fromkeys(("macro_f1", "auc", "accuracy", "balanced_accuracy"), sessions) | {
-            "sensitivity": positives,
-            "specificity": sessions - positives,
-            "precision": self.per_repeat(self.decided == 1),
-            "f1_positive": self.per_repeat((self.truth == 1) | (self.decided == 1)),
-            "f1_negative": self.per_repeat((self.truth == 0) | (self.decided == 0)),
+            folds = len(np.unique(self.folds[0][self.folds[0] >= 0]))
+            # Each further fold is centred and scaled by itself, which takes two degrees of freedom.
+            within_folds = np.where(people >= FEWEST_IN_A_FOLD * folds, people - 2 * (folds - 1), people)
+            return found | {
+                "rmse": found["rmse"].at_least_chi_squared(np.maximum(people, 1)),
+                "pearson": found["pearson"].at_least_fisher(within_folds),
+                "ccc": found["ccc"].at_least_fisher(people),
+            }
+        by_class = np.array([self.effective_people(self.truth == index) for index in range(self.width)])
+        # A mean over classes is as uncertain as so many people in classes of equal size.
+        inverse = np.divide(1, by_class, out=np.zeros_like(by_class), where=by_class > 0).sum(axis=0)
+        even = np.minimum(people, (by_class > 0).sum(axis=0) ** 2 / np.maximum(inverse, 1e-300))
+        few, smallest = even < _FEWEST_TO_RESAMPLE, np.where(by_class > 0, by_class, people).min(axis=0)
+        trials = dict.fromkeys(_MEANS_OVER_CLASSES, np.where(few, smallest, even)) | {
+            "accuracy": people,
+            "sensitivity": by_class[1],
+            "specificity": by_class[0],
+            "precision": self.effective_people(self.decided == 1),
+            "f1_positive": self.effective_people((self.truth == 1) | (self.decided == 1)),
+            "f1_negative": self.effective_people((self.truth == 0) | (self.decided == 0)),
         }
+        for name in _MEANS_OVER_CLASSES:  # without draws, a difference gets no interval
+            found[name].draws[few] = np.nan
         return {name: one.at_least_wilson(trials[name]) if name in trials else one for name, one in found.items()}
 
     def by_fold(self) -> Measures:

@@ -111,7 +111,7 @@ def reliability_rows(arrays: PredictionArrays) -> list[tuple]:
     binned = arrays.take([0] * len(marks)).keeping(marks)
     observed = binned.estimate(lambda scored, weights: {"": scored.means(scored.truth, weights)})[""]
     sessions = binned.per_repeat()
-    observed = observed if arrays.width == 1 else observed.at_least_wilson(sessions)
+    observed = observed if arrays.width == 1 else observed.at_least_wilson(binned.effective_people())
     return [(estimates[marked].mean(), *observed.row(at), sessions[at]) for at, marked in enumerate(marks)]
 
 

@@ -54,7 +54,9 @@ def _corrected_test(both: PredictionArrays, metric: str, test_proportion: float)
     gains = improvement(metric) * (scores[0] - scores[1])
     if len(gains) < 2:
         return (np.nan,) * 6
-    gain, freedom = gains.mean(), len(gains) - 1
+    # Repeats score the same people again, so they add no degrees of freedom. Repeated hold-outs have only those.
+    folds = len(gains) / len(both.folds)
+    gain, freedom = gains.mean(), (folds if folds >= 2 else len(gains)) - 1
     error = np.sqrt(gains.var(ddof=1) * (1 / len(gains) + test_proportion / max(1 - test_proportion, 1e-9)))
     reach = stdtrit(freedom, 1 - ALPHA / 2) * error
     return *scores.mean(axis=1), gain, gain - reach, gain + reach, 2 * stdtr(freedom, -abs(gain) / max(error, 1e-12))

@@ -1,30 +1,14 @@
-"""Whether a prediction follows something other than the label, and whether the label follows the site."""
+"""Whether a prediction follows something other than the label."""
 
 import numpy as np
 import pandas as pd
 
 from trimodal.stats.bootstrap import PredictionArrays
 from trimodal.stats.clinical import estimates_of
+from trimodal.stats.covariates import indicators, is_measurement
 from trimodal.stats.metrics import mean_of_defined
 from trimodal.stats.settings import ALPHA
 from trimodal.stats.shuffling import Exchange, holm, permutation_test, strata_of
-from trimodal.stats.subgroups import is_measurement
-
-DEMOGRAPHICS = ("age", "sex", "education")
-ACQUISITION = ("site", "device")
-_CONFOUNDED_FROM = 0.7
-"""The proportion of the label's variance. Two equal sites reach it if under 8% of people are at the other class's."""
-
-
-def acquisition_strata(covariates: pd.DataFrame) -> np.ndarray:
-    """A number for each combination of site and device. Unknown is a value like any other."""
-    codes = [pd.factorize(covariates[name], sort=True)[0] for name in ACQUISITION if name in covariates]
-    return strata_of(np.zeros(len(covariates), dtype=int), *codes)
-
-
-def separates(strata: np.ndarray, truth: np.ndarray) -> bool:
-    """Whether the strata so nearly fix the label that little is left to compare within them."""
-    return bool(_less_stratum_mean(truth, strata).var() < (1 - _CONFOUNDED_FROM) * truth.var())
 
 
 def confounder_rows(arrays: PredictionArrays, covariates: pd.DataFrame, permutations: int, seed: int) -> list[tuple]:
@@ -81,13 +65,6 @@ def partial_confounder_test(
         return float(explained(np.arange(len(truth))[None])[0]), np.nan
     test = permutation_test(explained, Exchange.of(people, strata, truth), permutations, rng)
     return test.observed, test.p_value
-
-
-def indicators(column: pd.Series, most: int = 50) -> np.ndarray:
-    """A column of 0 and 1 for each of the commonest values; NaN where the value is unknown."""
-    codes = pd.factorize(column, sort=True)[0]
-    commonest = np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")[:most]
-    return np.where(codes[:, None] < 0, np.nan, codes[:, None] == np.sort(commonest))
 
 
 def _less_stratum_mean(values: np.ndarray, strata: np.ndarray) -> np.ndarray:

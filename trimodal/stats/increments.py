@@ -11,7 +11,8 @@ from trimodal.stats.bootstrap import Estimate, PredictionArrays
 from trimodal.stats.settings import ALPHA
 from trimodal.stats.shuffling import holm
 
-REST, CHANCE, MEAN = "rest", "chance", "baseline:mean"
+REST, UNADJUSTED, CHANCE, MEAN = "rest", "unadjusted", "chance", "baseline:mean"
+_ROUNDING = 1e-9
 BASELINES = {"demographics": "shortcut:demographics", "questionnaire": "baseline:questionnaire"}
 """The systems, other than modalities, that the face is compared with."""
 SHORTCUTS = {
@@ -23,9 +24,6 @@ SHORTCUTS = {
     "shortcut:interviewer": "the interviewer's words",
 }
 
-Tests = Mapping[tuple[str, tuple[str, ...]], tuple[float, float]]
-"""For a modality and what it is added to, the p-values of the plain and of the residual shuffle."""
-
 
 @dataclass(frozen=True)
 class Increment:
@@ -33,11 +31,34 @@ class Increment:
     baseline: str
     others: tuple[str, ...]
 
+    @property
+    def adjusted(self) -> bool:
+        """Whether the known covariates count as part of the baseline."""
+        return self.baseline != UNADJUSTED
 
-def increments_asked(modalities: Sequence[str], systems: Collection[str]) -> list[Increment]:
-    """Each modality over the rest, the face first; then the face over each of its baselines."""
+
+@dataclass(frozen=True)
+class IncrementTest:
+    p_shuffle: float = np.nan
+    """Allowing for the covariates alone."""
+    p_residual: float = np.nan
+    """Allowing for the other modalities too."""
+    reason: str = ""
+    """Why it was not tested."""
+
+    @property
+    def p_value(self) -> float:
+        return float(np.maximum(self.p_shuffle, self.p_residual))
+
+
+Tests = Mapping[Increment, IncrementTest]
+
+
+def increments_asked(modalities: Sequence[str], systems: Collection[str], covariates: bool) -> list[Increment]:
+    """Each modality over the rest, the face first; the same unadjusted; then the face over each of its baselines."""
     ordered = sorted(modalities, key=lambda modality: (modality != "face", modality))
-    asked = [Increment(one, REST, tuple(sorted(set(modalities) - {one}))) for one in ordered]
+    baselines = (REST, UNADJUSTED) if covariates else (REST,)
+    asked = [Increment(one, name, tuple(sorted(set(modalities) - {one}))) for name in baselines for one in ordered]
     known = {*modalities, *(name for name, system in BASELINES.items() if system in systems)}
     for others in (("speech",), ("text",), ("speech", "text"), *((name,) for name in BASELINES)):
         if known >= {"face", *others}:
@@ -85,40 +106,63 @@ def against_chance(
     return scores, int(together.n[0])
 
 
-def increment_rows(arrays: PredictionArrays, primary: str, metric: str, tests: Tests, confounded: bool) -> list[tuple]:
-    named = [
-        (one, names)
-        for one in increments_asked(SystemName.parse(primary).modalities, arrays.systems)
+def increment_rows(
+    arrays: PredictionArrays,
+    balanced: PredictionArrays | None,
+    primary: str,
+    metric: str,
+    tests: Tests,
+    covariates: Collection[str],
+    confounders: Sequence[str],
+) -> list[tuple]:
+    """`verdict` is about the information in a modality, and `effect` about the score of the system that used it."""
+    named = {
+        one: names
+        for one in increments_asked(SystemName.parse(primary).modalities, arrays.systems, bool(covariates))
         if (names := systems_over(filter(None, [{one.modality, *one.others}, one.others]), arrays.systems, primary))
-    ]
-    adjusted = _adjusted([one for one, _ in named], tests)
-    rows = []
-    for one, names in named:
-        scores, people = against_chance(arrays, names, metric, list({one.modality} & set(arrays.systems)))
-        reference = 2 if one.others else 0
-        difference = np.eye(len(names) + 1)[[1]] - np.eye(len(names) + 1)[reference]
-        gain = scores.combined(improvement(metric) * difference)
-        both = tests.get((one.modality, one.others), (np.nan, np.nan))
-        p_holm = adjusted[one.modality, one.others]
-        tested = np.max(both), p_holm, _verdict(p_holm, confounded)
-        compared = names[0], names[1] if one.others else CHANCE, scores.value[1], scores.value[reference]
-        rows.append((one.modality, one.baseline, metric, *gain.row(), people, *tested, *compared, *both))
+    }
+    tests = {one: tests[one] for one in named}
+    p_holm, rows = _holm_by_family(tests), []
+    for one, names in named.items():
+        scores, gain, people = _gain(arrays, one, names, metric)
+        adjusted = _gain(balanced, one, names, metric)[1].row() if balanced and one.adjusted else (np.nan,) * 3
+        test, verdict, reason = tests[one], verdict_of(p_holm[one]), tests[one].reason
+        if confounders and one.adjusted:
+            verdict, reason = "confounded", " and ".join(confounders)
+        tested = test.p_value, p_holm[one], verdict, effect_of(gain.low[0], gain.high[0])
+        compared = names[0], names[1] if one.others else CHANCE, scores.value[1], scores.value[2 if one.others else 0]
+        details = *compared, test.p_shuffle, test.p_residual, *adjusted, reason
+        rows.append((one.modality, one.baseline, metric, *gain.row(), people, *tested, *details))
     return rows
 
 
-def _adjusted(increments: Sequence[Increment], tests: Tests) -> dict[tuple[str, tuple[str, ...]], float]:
-    """The comparisons with the rest are one family. The face's further ones are adjusted over all."""
-    adjusted: dict[tuple[str, tuple[str, ...]], float] = {}
-    for family in (increments, [one for one in increments if one.baseline == REST]):
-        keys = list(dict.fromkeys((one.modality, one.others) for one in family))
-        adjusted |= dict(zip(keys, holm(np.array([np.max(tests.get(key, np.nan)) for key in keys])), strict=True))
-    return adjusted
+def _gain(
+    arrays: PredictionArrays, one: Increment, names: Sequence[str], metric: str
+) -> tuple[Estimate, Estimate, int]:
+    scores, people = against_chance(arrays, names, metric, list({one.modality} & set(arrays.systems)))
+    difference = np.eye(len(names) + 1)[[1]] - np.eye(len(names) + 1)[2 if one.others else 0]
+    return scores, scores.combined(improvement(metric) * difference), people
 
 
-def _verdict(p_holm: float, confounded: bool) -> str:
-    if confounded:
-        return "confounded"
+def _holm_by_family(tests: Tests) -> dict[Increment, float]:
+    """The modalities over the rest are one family, as are the unadjusted. The face's further ones join the first.
+
+    Two rows that make the same claim, such as over the rest and over speech where that is all, count as one.
+    """
+    claims = {one: (one.modality, one.others, one.adjusted) for one in tests}
+    adjusted: dict[tuple, float] = {}
+    for baselines in ({one.baseline for one in tests if one.adjusted}, {REST}, {UNADJUSTED}):
+        family = {claims[one]: test.p_value for one, test in tests.items() if one.baseline in baselines}
+        adjusted |= dict(zip(family, holm(np.array(list(family.values()))), strict=True))
+    return {one: adjusted[claim] for one, claim in claims.items()}
+
+
+def verdict_of(p_holm: float) -> str:
     return "not tested" if np.isnan(p_holm) else "adds" if p_holm <= ALPHA else "no evidence"
+
+
+def effect_of(low: float, high: float) -> str:
+    return "improves" if low > _ROUNDING else "harms" if high < -_ROUNDING else "not shown"
 
 
 def shapley_rows(arrays: PredictionArrays, primary: str, metric: str) -> list[tuple]:

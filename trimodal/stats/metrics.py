@@ -6,6 +6,8 @@ import numpy as np
 
 Measures = dict[str, np.ndarray]
 """By name, systems x weightings; NaN where undefined."""
+FEWEST_IN_A_FOLD = 3
+"""With fewer on average, as when one person is left out, the correlation has to pool the folds."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +56,32 @@ def _score_metrics(scored: Scored, weights: np.ndarray) -> Measures:
         "mae": mae,
         "rmse": np.sqrt(mse),
         "ccc": 2 * covariance / (var_x + var_y + (mean_x - mean_y) ** 2),
-        "pearson": np.where(var_x * var_y > 0, covariance / np.sqrt(var_x * var_y), np.nan),
+        "pearson": _pearson(scored, weights),
         "r2": np.where(var_x > 0, 1 - mse / var_x, np.nan),
     }
+
+
+def _pearson(scored: Scored, weights: np.ndarray) -> np.ndarray:
+    """Within folds. Each model leans to its own training mean, which lies opposite to the mean of its test people."""
+    counted = scored.counted
+    members = scored.folds[:, None] == np.unique(scored.folds[scored.folds >= 0])
+    pooled = counted.sum(axis=1, keepdims=True) < FEWEST_IN_A_FOLD * members.shape[1]
+
+    def group_means(values: np.ndarray) -> np.ndarray:
+        known = np.where(counted, values, 0)
+        overall = known.sum(axis=1, keepdims=True) / counted.sum(axis=1, keepdims=True)
+        if pooled.all():
+            return overall
+        return np.where(pooled, overall, (known @ members / np.maximum(counted @ (1.0 * members), 1)) @ members.T)
+
+    x, y = scored.truth - group_means(scored.truth), scored.decided - group_means(scored.decided)
+    spread = np.sqrt(group_means(y * y))
+    y = y / np.where(spread > 1e-9 * np.abs(scored.truth).max(), spread, np.inf)
+    mean_x, mean_y, xx, yy, xy = scored.means(np.stack([x, y, x * x, y * y, x * y]), weights)
+    var_x, var_y = xx - mean_x**2, yy - mean_y**2
+    return np.where(
+        (var_x > 1e-12 * xx) & (var_y > 1e-12 * yy), (xy - mean_x * mean_y) / np.sqrt(var_x * var_y), np.nan
+    )
 
 
 def confusion(scored: Scored, width: int, weights: np.ndarray) -> np.ndarray:
@@ -124,7 +149,7 @@ def _count_by_sorting(
     high: np.ndarray, low: np.ndarray, high_weights: np.ndarray, low_weights: np.ndarray
 ) -> np.ndarray:
     right = np.zeros((len(high), high_weights.shape[1]))
-    below = np.zeros((len(low_weights) + 1, high_weights.shape[1]), dtype=np.float32)  # exact: weights are counts
+    below = np.zeros((len(low_weights) + 1, high_weights.shape[1]), dtype=np.float32)
     high_weights, low_weights = high_weights.astype(np.float32), low_weights.astype(np.float32)
     for system, (highs, lows) in enumerate(zip(high, low, strict=True)):
         order = np.argsort(lows)

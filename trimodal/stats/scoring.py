@@ -1,5 +1,6 @@
 """All the tables that follow from a table of predictions, with no refitting."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -8,9 +9,11 @@ import pandas as pd
 
 from trimodal.learning.target import Kind
 from trimodal.names import OBSERVED, SystemName
-from trimodal.stats import clinical, increments, subgroups
+from trimodal.stats import clinical, descriptives, increments, subgroups
+from trimodal.stats.balancing import balanced
 from trimodal.stats.bootstrap import PredictionArrays, class_names
-from trimodal.stats.confounds import ACQUISITION, acquisition_strata, confounder_rows, separates
+from trimodal.stats.confounds import confounder_rows
+from trimodal.stats.covariates import ACQUISITION, adjusted_for, terms_of
 from trimodal.stats.increments import Tests
 from trimodal.stats.metrics import mean_of_defined
 from trimodal.stats.settings import EvidenceSettings
@@ -18,8 +21,10 @@ from trimodal.stats.settings import EvidenceSettings
 METRIC_COLUMNS = ["system", "condition", "metric", "value", "low", "high", "fold_mean", "fold_sd", "n", "sessions"]
 COLUMNS = {
     "metrics": " ".join(METRIC_COLUMNS),
-    "increments": "modality baseline metric gain low high n p_value p_holm verdict "
-    "system reference value reference_value p_shuffle p_residual",
+    "increments": "modality baseline metric gain low high n p_value p_holm verdict effect "
+    "system reference value reference_value p_shuffle p_residual adjusted_gain adjusted_low adjusted_high reason",
+    "adjusted": "system metric value low high n",
+    "equivalence": "modality baseline metric gain low high margin equivalent",
     "shapley": "modality metric value low high share n",
     "label_permutation": "metric observed null_mean null_high p_value permutations",
     "shortcuts": "system description metric value low high chance primary_value n flagged",
@@ -33,9 +38,15 @@ COLUMNS = {
     "subgroups": "covariate group metric value low high n sessions positives",
     "coverage": "system condition covariate group people sessions answered coverage low high",
     "risk_coverage": "ranking coverage risk",
+    "subgroup_gaps": "covariate group other metric value other_value gap low high n other_n p_holm flagged",
+    "participants": "label covariate group people mean sd",
+    "no_skill": "metric value low high constant random",
+    "agreement": "level metric value low high n",
     "flow": "stage people sessions",
 }
 
+_NOT_RUN = "evidence.permutations is 0"
+_NO_FEATURES = "only a run on the features can test that"
 Rows = dict[str, Sequence[tuple]]
 
 
@@ -71,10 +82,14 @@ def _mean_and_sd(values: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class PermutationTests:
-    """The results of the tests that fit the systems again, which only a run can do."""
+    """The results of the tests that need the features, which only a run has."""
 
     increments: Tests = field(default_factory=dict)
     label_permutation: Sequence[tuple] = ()
+    covariates: Sequence[str] = ()
+    """Those that the tests allowed for."""
+    transfer: str = ""
+    """The column whose groups are the folds, if the tests asked about transfer between them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +100,8 @@ class Scores:
     """The one that gains are measured in."""
     strata: list[str]
     """The columns that say where and how people were recorded."""
-    confounded: bool
+    covariates: list[str]
+    """Those that were adjusted for."""
 
 
 def score_predictions(
@@ -98,6 +114,7 @@ def score_predictions(
     classes: Sequence[str] = (),
     stages: Mapping[str, pd.DataFrame] | None = None,
     tests: PermutationTests | None = None,
+    confounders: Sequence[str] = (),
     seed: int = 0,
 ) -> Scores:
     """Every table of results.
@@ -105,6 +122,7 @@ def score_predictions(
     `predictions` is laid out as `predictions.csv`, where `threshold` and `quality` are optional; increments come from
     the systems whose names list modalities. `covariates` has `participant`, `session`, and a column for each thing
     to form subgroups by. `stages` holds the sessions that were left at each step before `tested`.
+    `confounders` are the covariates that nearly fix the label.
     """
     settings, tests = settings or EvidenceSettings(), tests or PermutationTests()
     arrays = PredictionArrays.of(predictions, kind, settings.bootstrap, seed)
@@ -112,27 +130,58 @@ def score_predictions(
     if covariates is not None and len(covariates.columns) > 2:
         known = arrays.sessions.merge(covariates, how="left").drop(columns=["participant", "session"])
         known = known.loc[:, known.nunique(dropna=False) > 1]
-    strata = [name for name in ACQUISITION if name in known]
-    confounded = bool(strata) and separates(acquisition_strata(known), arrays.truth)
+    adjusting = adjusted_for(known, settings.adjust)
+    adjusted = list(dict.fromkeys([*tests.covariates, *adjusting]))
     metric, flow = increments.gain_metric(arrays), {**(stages or {}), "tested": arrays.sessions}
     rows: Rows = {"metrics": metric_rows(arrays) if arrays.series else []}
     if primary in arrays.systems and (own := arrays.observed(primary)).counted.any():
         names = list(classes) or (["0", "1"] if kind == "binary" else class_names(predictions))
         flow["scored"] = arrays.sessions[own.counted[0].any(axis=0)]
-        rows |= _by_modality(arrays, primary, names, known) | _clinical(own, names, settings)
+        terms = terms_of(adjusting, arrays.people, descriptives.FEWEST_IN_A_GROUP)
+        even = balanced(arrays.observed(*arrays.systems), terms) if terms else None
+        untested = increments.IncrementTest(reason=_NO_FEATURES if settings.permutations else _NOT_RUN)
+        asked = defaultdict(lambda: untested, tests.increments)
+        gains = increments.increment_rows(arrays, even, primary, metric, asked, adjusted, confounders)
+        rows |= _by_modality(arrays, primary, names, known, metric) | _clinical(own, names, settings)
         rows |= {
-            "increments": increments.increment_rows(arrays, primary, metric, tests.increments, confounded),
+            "increments": gains,
+            "adjusted": _adjusted_rows(even) if even else [],
+            "equivalence": _equivalence_rows(gains, settings.margin) if settings.margin else [],
             "shapley": increments.shapley_rows(arrays, primary, metric),
             "shortcuts": increments.shortcut_rows(arrays, primary, metric),
             "confounders": confounder_rows(own, known, settings.permutations, seed),
             "label_permutation": tests.label_permutation,
+            "participants": descriptives.participant_rows(own, names, known),
+            "no_skill": descriptives.no_skill_rows(arrays, primary),
+            "agreement": descriptives.agreement_rows(own),
         }
     rows["flow"] = [(stage, sessions["participant"].nunique(), len(sessions)) for stage, sessions in flow.items()]
     tables = {name: pd.DataFrame(list(rows.get(name, ())), columns=names.split()) for name, names in COLUMNS.items()}
-    return Scores(tables, metric, strata, confounded)
+    return Scores(tables, metric, [name for name in ACQUISITION if name in known], adjusted)
 
 
-def _by_modality(arrays: PredictionArrays, primary: str, classes: Sequence[str], covariates: pd.DataFrame) -> Rows:
+def _adjusted_rows(even: PredictionArrays) -> list[tuple]:
+    metrics, people = even.metrics(), even.n
+    return [
+        (system, name, *estimate.row(at), people[at])
+        for at, system in enumerate(even.systems)
+        if people[at]
+        for name, estimate in metrics.items()
+    ]
+
+
+def _equivalence_rows(gains: Sequence[tuple], margin: float) -> list[tuple]:
+    """Two one-sided tests at 2.5% each: the whole 95% interval of the gain lies inside the margin."""
+    return [
+        (modality, baseline, metric, gain, low, high, margin, bool(-margin < low and high < margin))
+        for modality, baseline, metric, gain, low, high, *_ in gains
+        if baseline != increments.UNADJUSTED
+    ]
+
+
+def _by_modality(
+    arrays: PredictionArrays, primary: str, classes: Sequence[str], covariates: pd.DataFrame, metric: str
+) -> Rows:
     systems = [
         name for name in dict.fromkeys([primary, *SystemName.parse(primary).modalities]) if name in arrays.systems
     ]
@@ -143,6 +192,7 @@ def _by_modality(arrays: PredictionArrays, primary: str, classes: Sequence[str],
     return {
         "curves": clinical.curve_rows(clinical.two_classes(arrays.observed(*curved))) if curved else [],
         "subgroups": subgroups.subgroup_rows(arrays.observed(primary), groups),
+        "subgroup_gaps": subgroups.gap_rows(arrays.observed(primary), groups, metric),
         "coverage": subgroups.coverage_rows(
             arrays.take([arrays.series.index(one) for one in covered]), classes, groups
         ),

@@ -5,14 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
-from trimodal.stats.bootstrap import PredictionArrays, wilson
+from trimodal.stats.bootstrap import PredictionArrays, Z, wilson
 from trimodal.stats.clinical import estimates_of
+from trimodal.stats.covariates import is_measurement
+from trimodal.stats.settings import ALPHA
+from trimodal.stats.shuffling import holm
 
 _SHOWN = ("macro_f1", "auc", "sensitivity", "specificity", "mae", "rmse", "ccc")
 _MOST_GROUPS = 12
-_MOST_CODES = 5
-_FEWEST_TO_NAME = 2
+_FEWEST_FOR_A_GAP = 10
 _RISK_POINTS = 40
 
 
@@ -23,14 +26,8 @@ class Group:
     sessions: np.ndarray
 
 
-def is_measurement(column: pd.Series) -> bool:
-    """Whether its numbers are measurements. A few distinct ones, or those of a site or device, are codes."""
-    numeric = pd.api.types.is_numeric_dtype(column)
-    return numeric and column.name not in ("site", "device") and column.nunique() > _MOST_CODES
-
-
-def groups_of(covariates: pd.DataFrame, people: np.ndarray) -> list[Group]:
-    """A measurement gets a median split. A value that one person alone has could identify them, and joins `other`."""
+def groups_of(covariates: pd.DataFrame, people: np.ndarray, fewest: int = 2) -> list[Group]:
+    """A measurement gets a median split. A value that under `fewest` people have joins `other`, to hide them."""
     groups = []
     for covariate in covariates:
         column = covariates[covariate]
@@ -39,7 +36,7 @@ def groups_of(covariates: pd.DataFrame, people: np.ndarray) -> list[Group]:
             marks = _median_split(column)
         else:
             holders = pd.Series(people).groupby(column.to_numpy()).nunique()
-            named = holders[holders >= _FEWEST_TO_NAME].nlargest(_MOST_GROUPS).sort_index().index
+            named = holders[holders >= fewest].nlargest(_MOST_GROUPS).sort_index().index
             marks = {f"{value:g}" if isinstance(value, float) else str(value): column == value for value in named}
             marks["other"] = (known & ~column.isin(named)) | marks.get("other", False)
         marks["unknown"] = ~known | marks.get("unknown", False)
@@ -68,6 +65,25 @@ def subgroup_rows(arrays: PredictionArrays, groups: Sequence[Group]) -> list[tup
         for name in _SHOWN
         if name in metrics
     ]
+
+
+def gap_rows(arrays: PredictionArrays, groups: Sequence[Group], metric: str) -> list[tuple]:
+    """Each group against the other people whose value is known. A gap's interval is recovered from its two (MOVER)."""
+    rows, p_values = [], []
+    for covariate in dict.fromkeys(group.covariate for group in groups):
+        known = [group for group in groups if group.covariate == covariate and group.name != "unknown"]
+        for group in known if len(known) > 2 else known[: len(known) - 1]:
+            rest = [other for other in known if other is not group]
+            marks = np.array([group.sessions, np.any([other.sessions for other in rest], axis=0)])
+            parts = arrays.take([0, 0]).keeping(marks[:, None])
+            if parts.n.min() < _FEWEST_FOR_A_GAP or np.isnan((scores := parts.metrics()[metric]).value).any():
+                continue
+            gap, below, above = scores.value[0] - scores.value[1], scores.value - scores.low, scores.high - scores.value
+            down, up = np.hypot(below[0], above[1]), np.hypot(above[0], below[1])
+            p_values.append(2 * ndtr(-Z * abs(gap) / max(down if gap > 0 else up, 1e-12)))
+            names = covariate, group.name, rest[0].name if len(rest) == 1 else "the others", metric
+            rows.append((*names, *scores.value, gap, gap - down, gap + up, *parts.n))
+    return [(*row, p, bool(p <= ALPHA)) for row, p in zip(rows, holm(np.array(p_values)), strict=True)]
 
 
 def coverage_rows(arrays: PredictionArrays, classes: Sequence[str], subgroups: Sequence[Group]) -> list[tuple]:

@@ -1,18 +1,15 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
 
-from benchmarks.levels import face_p_values
 from tests.support.predictions import cohort, run
+from tests.support.simulated_faces import USEFUL, USELESS, face_verdicts
 from trimodal.api.power import Scenario
 from trimodal.cache.disk import DiskCache
 from trimodal.heads.ridge_path import PENALTIES, RidgePath
 from trimodal.parallel import Pool
 from trimodal.stats.increments import increments_asked
 from trimodal.stats.permutation import jobs
-from trimodal.stats.permutation.increment import Addition
 from trimodal.stats.shuffling import Exchange, holm, permutation_test
 
 
@@ -24,8 +21,9 @@ def test_leave_out_errors_are_those_of_real_refits(features):
     for at in (0, 5):
         ridge = Ridge(PENALTIES[at] * path.unit)
         left_out = [ridge.fit(x[people != p], y[people != p]).predict(x[people == p]) for p in range(9)]
-        assert path.leave_out_errors(y)[at] == pytest.approx(y - np.vstack(left_out))
-        assert path.residual_squares(y)[at] == pytest.approx(((y - ridge.fit(x, y).predict(x)) ** 2).sum())
+        assert path.leave_out_errors(y - y.mean(axis=0), path.vectors.T @ (y - y.mean(axis=0)))[at] == pytest.approx(
+            y - np.vstack(left_out)
+        )
 
 
 @pytest.mark.parametrize("varies", [False, True])
@@ -58,22 +56,15 @@ def test_holm():
     assert holm(np.array([0.04, np.nan, 0.01, 0.03])) == pytest.approx([0.06, np.nan, 0.03, 0.06], nan_ok=True)
 
 
-@pytest.mark.parametrize("held_out", [False, True])
-def test_the_batched_shuffle_is_a_refit_on_shuffled_features(held_out):
-    rng = np.random.default_rng(0)
-    whole = Scenario(0.1, features=5).cohort(40, rng)
-    added = replace(whole.feature_sets["added"][0], present=np.arange(40) % 7 > 0)
-    people = np.arange(40) // 2
-    whole = replace(whole, people=people, held_out=(people % 3 == 0) & held_out)
-
-    def addition(channel):
-        return Addition.of(replace(whole, feature_sets={**whole.feature_sets, "added": [channel]}), "added", ["rest"])
-
-    shuffles, unmoved = addition(added).exchange.draw(4, rng), np.arange(40)[None]
-    refits = [addition(replace(added, features=added.features[one])).statistic(False)(unmoved)[0] for one in shuffles]
-    assert addition(added).statistic(False)(shuffles) == pytest.approx(refits)
-    assert len(set(refits)) == 4
-    assert addition(added).statistic(True)(unmoved) == pytest.approx(addition(added).statistic(False)(unmoved))
+def test_without_anything_to_adjust_for_it_is_a_sign_flip_test_of_the_covariance():
+    """The same p-value, within Monte Carlo error, as a plain calculation on one feature."""
+    rng = np.random.default_rng(3)
+    labels = np.arange(60) % 2
+    feature = rng.normal(size=60) + 0.3 * labels
+    result = run({"face": feature[:, None]}, labels, {"evidence.permutations": 4999, "split.repeats": 1})
+    products = (labels - labels.mean()) * (feature - feature.mean())
+    expected = (np.abs(rng.choice([-1, 1], size=(20000, 60)) @ products) >= abs(products.sum())).mean()
+    assert 0.02 < expected < 0.6 and result.increments["p_value"][0] == pytest.approx(expected, abs=0.03)
 
 
 def test_the_label_test_refits_the_primary_system():
@@ -88,18 +79,26 @@ def test_the_label_test_refits_the_primary_system():
 
 def test_workers_and_resumption_change_nothing(monkeypatch, tmp_path):
     data, names = Scenario(0.1).cohort(40, np.random.default_rng(0)), ["added", "rest"]
-    arguments = data, names, increments_asked(names, []), 39, 0
+    arguments = data, names, increments_asked(names, [], False), {}, 39, 0
     with Pool(2) as pool:
-        inline = jobs.refit_tests(*arguments, pool)
+        inline = jobs.permutation_tests(*arguments, pool)
         monkeypatch.setattr("trimodal.parallel._WORTH_PROCESSES", 0)
-        assert jobs.refit_tests(*arguments, pool, DiskCache(tmp_path)) == inline
-        monkeypatch.setattr(pool, "map", lambda _, jobs, seconds: pytest.fail("refitted") if jobs else ())
-        assert jobs.refit_tests(*arguments, pool, DiskCache(tmp_path)) == inline
+        assert jobs.permutation_tests(*arguments, pool, DiskCache(tmp_path)) == inline
+        monkeypatch.setattr(pool, "map", lambda _, jobs, seconds: pytest.fail("tested again") if jobs else ())
+        assert jobs.permutation_tests(*arguments, pool, DiskCache(tmp_path)) == inline
 
 
-@pytest.mark.parametrize(
-    ("face", "sessions", "least", "most"),
-    [("noise", 1, 0, 4), ("copy", 1, 0, 4), ("copy", 3, 0, 4), ("useful", 1, 10, 25)],
-)
-def test_levels_and_power_on_25_cohorts(face, sessions, least, most):
-    assert least <= (face_p_values(face, 38, sessions, 25)[:, 2] < 0.05).sum() <= most
+@pytest.mark.parametrize("kind", [kind for kind in USELESS if not kind.endswith("in_one_feature")])
+def test_a_useless_face_seldom_adds(kind):
+    """A loose limit on ten cohorts. benchmarks/levels.py measures the level."""
+    assert face_verdicts(kind, 38, range(10))[:, 1].sum() <= 2
+
+
+@pytest.mark.parametrize("kind", USEFUL)
+def test_a_useful_face_mostly_adds(kind):
+    assert face_verdicts(kind, 120, range(5))[:, 1].sum() >= 4
+
+
+def test_an_interaction_counts_only_where_the_primary_rule_can_use_it():
+    assert face_verdicts("interaction", 120, range(5), {"primary": "gated", "fusion.gated": {}})[:, 1].all()
+    assert face_verdicts("interaction", 120, range(5))[:, 1].sum() <= 1

@@ -1,1 +1,1 @@
-"""Permutation tests that fit ridge heads and late fusion again on shuffled data, many shuffles at once."""
+"""The tests that need the features: what a modality adds, and the system on shuffled labels."""

@@ -2,73 +2,96 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from trimodal.cross_validation.folds import Experiment
-from trimodal.heads.ridge_path import RidgePath
-from trimodal.learning.learner import FEWEST_TRAINING_PEOPLE, Inner
+from trimodal.learning.learner import FEWEST_TRAINING_PEOPLE
 from trimodal.learning.scaling import Scaler
+from trimodal.stats.permutation.residuals import principal
 
 MOST_COMPONENTS = 256
 """With more sessions and more features than this, the leading principal components stand in for the features."""
-_MOST_FOLDS = 10
+_MOST_COLUMNS = 2048
+Marks = tuple[np.ndarray, np.ndarray]
+"""On a fold's training and test partitions."""
 
 
 @dataclass(frozen=True, eq=False)
 class Components:
+    """One feature set. Every array has a row a session, which is zero where the feature set is absent."""
+
     features: np.ndarray
-    """Sessions x components, with a mean squared length of one; zero where absent."""
+    """Principal components, the largest first, with a mean squared length of one."""
+    columns: np.ndarray
+    """The scaled features themselves; of very many, those that vary most."""
     present: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray, scaling: str, present: np.ndarray) -> "Components":
+        """`values` has the rows that are present."""
+        scaled = Scaler.fit(values, scaling)(values)
+        scaled -= scaled.mean(axis=0)
+        vectors, squares = principal(scaled)
+        components = (vectors * np.sqrt(squares * len(values) / (squares.sum() or 1)))[:, :MOST_COMPONENTS]
+        widest = np.argsort(-scaled.var(axis=0).round(9), kind="stable")[:_MOST_COLUMNS]
+        return cls(_placed(components, present), _placed(scaled[:, widest], present), present)
+
+    @cached_property
+    def curved(self) -> np.ndarray:
+        """Features whose inner products are a Gaussian kernel, by Nyström's method on evenly spaced sessions."""
+        features = self.features[self.present]
+        landmarks = np.arange(len(features))[:: -(-len(features) // MOST_COMPONENTS)]
+        lengths = (features**2).sum(axis=1)
+        distances = lengths[:, None] + lengths[landmarks] - 2 * features @ features[landmarks].T
+        kernel = np.exp(-distances / (distances.mean() or 1))
+        squares, vectors = np.linalg.eigh(kernel[landmarks])
+        kept = squares > 1e-8 * squares.max()
+        mapped = kernel @ (vectors[:, kept] / np.sqrt(squares[kept]))
+        return _placed(mapped - mapped.mean(axis=0), self.present)
 
 
 @dataclass(frozen=True, eq=False)
 class PermutationData:
     feature_sets: Mapping[str, Sequence[Components]]
     """By modality, one for each of its encoders."""
+    rows: np.ndarray
+    """Which of the experiment's sessions these are."""
     truth: np.ndarray
     width: int
     people: np.ndarray
-    strata: np.ndarray
-    """Where and how each session was recorded, as a number."""
-    folds: Sequence[tuple[np.ndarray, np.ndarray]]
-    """One repeat: marks on the training and on the test sessions."""
-    held_out: np.ndarray
-    """Marks the test partition of a split that has a single fold. Nothing is ever fitted on its labels."""
+    folds: Sequence[Marks]
+    """Those of the first repeat, on the sessions."""
+    transfer: Sequence[Marks]
+    """Where the design asks whether information carries over from training to test, those folds, on the people."""
+    interactions: bool
+    """Whether products of two modalities' features count as information."""
 
     @classmethod
-    def of(cls, experiment: Experiment, names: Iterable[str], strata: np.ndarray) -> "PermutationData":
-        """From the named blocks. `strata` has a number for each session of the experiment."""
+    def of(
+        cls, experiment: Experiment, names: Iterable[str], transfer: bool = False, interactions: bool = False
+    ) -> "PermutationData":
+        """From the named blocks. A split with a single fold always asks about transfer."""
         rows = np.unique(np.concatenate([part for fold in experiment.folds for part in (fold.train, fold.test)]))
         rows = rows[experiment.target.labelled[rows]]
-        truth, people = experiment.target.values[rows], experiment.people[rows]
+        truth, people = experiment.target.values[rows], np.unique(experiment.people[rows], return_inverse=True)[1]
         feature_sets: dict[str, list[Components]] = {}
         for name in names:
             block = experiment.blocks[name]
             # A recording filed under two people would predict itself.
             present = block.present[rows] & ~np.isin(rows, list(experiment.shared.get(name, ())))
             if len(np.unique(people[present])) >= FEWEST_TRAINING_PEOPLE:
-                components = _components(block.pooled()[rows[present]], block.scaling)
-                features = np.zeros((len(rows), components.shape[1]))
-                features[present] = components
-                feature_sets.setdefault(block.modality, []).append(Components(features, present))
-        folds = [
-            (np.isin(rows, fold.train), np.isin(rows, fold.test))
-            for fold in experiment.folds
-            if fold.repeat == experiment.folds[0].repeat
-        ]
-        if len(folds) > _MOST_FOLDS:
-            tests = [np.isin(np.arange(len(rows)), test) for _, test in Inner(people, truth, experiment.seed).folds]
-            folds = [(~test, test) for test in tests]
-        held_out = folds[0][1] & (len(experiment.folds) == 1)
-        return cls(feature_sets, truth, experiment.target.width, people, strata[rows], folds, held_out)
-
-    def has(self, modality: str) -> np.ndarray:
-        return np.any([components.present for components in self.feature_sets[modality]], axis=0)
+                components = Components.of(block.pooled()[rows[present]], block.scaling, present)
+                feature_sets.setdefault(block.modality, []).append(components)
+        first = [fold for fold in experiment.folds if fold.repeat == experiment.folds[0].repeat]
+        folds = [(np.isin(rows, fold.train), np.isin(rows, fold.test)) for fold in first]
+        asked = folds if transfer or len(experiment.folds) == 1 else []
+        on_people = [(np.bincount(people, train) > 0, np.bincount(people, test) > 0) for train, test in asked]
+        return cls(feature_sets, rows, truth, experiment.target.width, people, folds, on_people, interactions)
 
 
-def _components(values: np.ndarray, scaling: str) -> np.ndarray:
-    """A rotation of the scaled features, which changes nothing for ridge, into no more columns than there are rows."""
-    scaled = Scaler.fit(values, scaling)(values)
-    path = RidgePath.of(scaled - scaled.mean(axis=0), np.arange(len(values)))
-    return (path.vectors * np.sqrt(path.eigenvalues))[:, -MOST_COMPONENTS:]
+def _placed(values: np.ndarray, present: np.ndarray) -> np.ndarray:
+    placed = np.zeros((len(present), values.shape[1]))
+    placed[present] = values
+    return placed

@@ -1,0 +1,59 @@
+"""The sections that reviewers ask for: Table 1, adjusted scores, no-skill baselines and repeated visits."""
+
+import pandas as pd
+
+from trimodal.report.content import Run, Section, counts, decimals, intervals, table
+from trimodal.report.words import metric_name
+from trimodal.stats.descriptives import FEWEST_IN_A_GROUP
+
+
+def participants_section(run: Run) -> Section:
+    rows = run.table("participants")
+    everyone = rows[rows["label"] == "all"].set_index(["covariate", "group"])
+    columns = {"": [name if group in ("all", "known") else f"{name}: {group}" for name, group in everyone.index]}
+    for label, own in rows.groupby("label", sort=False):
+        aligned = own.set_index(["covariate", "group"]).reindex(everyone.index)
+        hidden = (everyone["people"] < FEWEST_IN_A_GROUP) & (label != "all")
+        columns[str(label)] = list(map(_cell, (row for _, row in aligned.iterrows()), hidden))
+    caption = (
+        "Table 1. The people who were tested: counts, or the mean (SD) of those whose value is known. Someone whose "
+        f"label changes counts in each class. A group of under {FEWEST_IN_A_GROUP} is not divided by class."
+    )
+    return Section("Participants", parts=table("participants", caption, columns))
+
+
+def _cell(row: pd.Series, hidden: bool) -> str:
+    if pd.isna(row["mean"]):
+        return "–" if hidden else counts([row["people"]])[0]
+    return "–" if row["people"] < FEWEST_IN_A_GROUP else f"{row['mean']:.1f} ({row['sd']:.1f}), n = {row['people']:.0f}"
+
+
+def baselines_section(run: Run) -> Section:
+    no_skill, adjusted = run.table("no_skill"), run.table("adjusted")
+    own = adjusted[adjusted["system"] == run.primary].set_index("metric").reindex(no_skill["metric"])
+    columns = {"metric": map(metric_name, no_skill["metric"]), "primary system": intervals(no_skill)}
+    if len(adjusted):
+        columns["covariates balanced"] = intervals(own)
+    columns["always the largest class" if run.has_classes else "always the mean"] = decimals(no_skill["constant"])
+    columns["random guesses"] = decimals(no_skill["random"])
+    caption = f"The primary system beside two systems of no skill. {run.interval_method('metrics')}"
+    return Section(
+        "Adjusted scores and no-skill baselines",
+        [run.info["evidence"]["tests"].get("adjusted", "")],
+        table("no_skill", caption, columns),
+    )
+
+
+def visits_section(run: Run) -> Section:
+    rows = run.table("agreement")
+    columns = {
+        "agreement": rows["level"].map({"between": "between people", "within": "within people"}),
+        "metric": map(metric_name, rows["metric"]),
+        "value (95% interval)": intervals(rows),
+        "people": rows["n"],
+    }
+    caption = (
+        "Between people compares each person's mean label and mean estimate. Within people compares each visit's "
+        "deviation from those means, and so says whether change is tracked."
+    )
+    return Section("Repeated visits", parts=table("agreement", caption, columns))

@@ -1,0 +1,46 @@
+"""How metrics, modalities and numbers are written in sentences."""
+
+from collections.abc import Sequence
+from math import isnan
+
+_METRICS = {
+    "auc": "AUC",
+    "brier": "Brier score",
+    "ccc": "concordance",
+    "f1_negative": "F1, negative class",
+    "f1_positive": "F1, positive class",
+    "macro_f1": "macro-F1",
+    "mae": "MAE",
+    "pearson": "Pearson's r",
+    "r2": "R²",
+    "rmse": "RMSE",
+}
+_MODALITIES = {"face": "the face", "eeg": "EEG"}
+
+
+def metric_name(metric: str) -> str:
+    return _METRICS.get(metric, metric.replace("_", " "))
+
+
+def modality_name(modality: str) -> str:
+    return _MODALITIES.get(modality, modality)
+
+
+def listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def p_value(value: float) -> str:
+    return f"p = {value:.2g}"
+
+
+def figure(value: float, sign: str = "") -> str:
+    """Two decimals, or as many more as show on which side of zero it lies."""
+    digits = next((digits for digits in range(2, 6) if round(value, digits)), 2)
+    return f"{value:{sign}z.{digits}f}"
+
+
+def interval(low: float, high: float, sign: str = "") -> str:
+    if isnan(low) or isnan(high):
+        return "too few people in one class for an interval"
+    return f"95% interval {figure(low, sign)} to {figure(high, sign)}"

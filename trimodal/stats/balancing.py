@@ -1,0 +1,60 @@
+"""Scores with the covariates balanced: what a system reaches where they no longer tell anything of the label."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from trimodal.stats.bootstrap import PredictionArrays
+from trimodal.stats.covariates import FURTHER_P, Terms, beta_p, further_terms, orthonormal
+
+_LEAST_OVERLAP = 2.0
+"""The sum of the overlap weights that each class needs, in people."""
+
+
+def balanced(arrays: PredictionArrays, terms: Terms) -> PredictionArrays | None:
+    """Nothing is refitted, and no prediction feeds on this. None where the classes hardly overlap in the covariates."""
+    design = np.hstack(list(terms.values()))
+    for columns in further_terms(terms):
+        fixed = np.column_stack([np.full(len(design), len(design) ** -0.5), orthonormal(design)])
+        left, added = arrays.truth - fixed @ (fixed.T @ arrays.truth), orthonormal(columns, fixed)
+        free = arrays.people.max() + 1 - fixed.shape[1]
+        if not (0 < added.shape[1] < free and left.any()):
+            continue
+        if beta_p(((added.T @ left) ** 2).sum() / (left @ left), added.shape[1], free) < FURTHER_P:
+            design = np.hstack([design, columns])
+    return _partialled(arrays, design) if arrays.width == 1 else _weighted(arrays, orthonormal(design))
+
+
+def _weighted(arrays: PredictionArrays, basis: np.ndarray) -> PredictionArrays | None:
+    """By overlap weights (Li, Morgan and Zaslavsky 2018), scaled so that each class keeps its size."""
+    from sklearn.linear_model import LogisticRegression
+
+    classes = np.unique(arrays.truth, return_inverse=True)[1]
+    if not classes.any():
+        return None
+    design = 10 * basis * np.sqrt(len(basis))  # so large that the penalty hardly acts
+    inverse = 1 / LogisticRegression(max_iter=1000).fit(design, classes).predict_proba(design).clip(1e-12)
+    weights = inverse[np.arange(len(classes)), classes] / inverse.sum(axis=1)
+    sessions_each = np.bincount(arrays.people)[arrays.people]
+    if np.bincount(classes, weights / sessions_each).min() < _LEAST_OVERLAP:
+        return None
+    return replace(arrays, weights=weights * (np.bincount(classes) / np.bincount(classes, weights))[classes])
+
+
+def _partialled(arrays: PredictionArrays, design: np.ndarray) -> PredictionArrays | None:
+    """With what the covariates explain taken out of the scores and out of each system's predictions."""
+    if 2 * orthonormal(design).shape[1] > arrays.people.max():
+        return None
+    bases: dict[bytes, np.ndarray] = {}
+
+    def partialled(values: np.ndarray) -> np.ndarray:
+        if not (known := ~np.isnan(values)).any():
+            return values
+        if (key := known.tobytes()) not in bases:
+            bases[key] = orthonormal(design[known])
+        basis, mean, left = bases[key], values[known].mean(), values.copy()
+        errors = values[known] - mean - basis @ (basis.T @ values[known])
+        left[known] = mean + errors * np.sqrt(len(basis) / max(len(basis) - basis.shape[1], 1))
+        return left
+
+    return replace(arrays, truth=partialled(arrays.truth), decided=np.apply_along_axis(partialled, -1, arrays.decided))
