@@ -9,6 +9,7 @@ import numpy as np
 
 from trimodal.analyses.attribution import small_network
 from trimodal.analyses.base import find_system
+from trimodal.analyses.learning_curve import PARTS
 from trimodal.analyses.optimistic import searched_counts
 from trimodal.analyses.settings import AnalysisSettings
 from trimodal.corpora.identity import opens_quickly
@@ -47,7 +48,8 @@ def workload(
     """At most this much: the analyses skip what they have fitted already."""
     fused = {one.name for rule in systems if rule.late and rule.learner for one in lineage(systems, rule.name)}
     marked = [_changed(system, calibrate=True) if system.name in fused else system for system in systems]
-    loads = [(system, len(folds)) for system in marked]
+    refits = len(settings.targets) + (PARTS - 1 if settings.learning_curve else 0)
+    loads = [(system, len(folds) * (1 + refits)) for system in marked]
     if settings.optimistic:
         loads += [(_changed(one, counts=[1]), len(folds) * len(searched_counts(one))) for one in systems]
     if settings.tasks:

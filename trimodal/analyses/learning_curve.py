@@ -13,7 +13,7 @@ from trimodal.learning.learner import Inner, can_learn_from
 from trimodal.names import SystemName
 from trimodal.stats.increments import gain_metric
 
-_PARTS = 4
+PARTS = 4
 
 
 def learning_curve(fitted: FittedSystems) -> Analysis:
@@ -23,13 +23,13 @@ def learning_curve(fitted: FittedSystems) -> Analysis:
     shown = [system for name in wanted for system in fitted.systems if system.name == name]
     needed = {part.name for system in shown for part in lineage(fitted.systems, system.name)}
     rows = []
-    for parts in range(1, _PARTS + 1):
+    for parts in range(1, PARTS + 1):
         folds = [_smaller(fold, experiment, parts) for fold in experiment.folds]
         if not all(can_learn_from(experiment.target.take(one.train), experiment.people[one.train]) for one in folds):
             continue
         systems, known = (
             [one for one in fitted.systems if one.name in needed],
-            fitted.results if parts == _PARTS else {},
+            fitted.results if parts == PARTS else {},
         )
         arrays = fitted.arrays(
             shown, cross_predict(systems, replace(experiment, folds=folds), fitted.pool, known=known)
@@ -51,7 +51,7 @@ def learning_curve(fitted: FittedSystems) -> Analysis:
 
 def _smaller(fold: FoldRows, experiment: Experiment, parts: int) -> FoldRows:
     people, values = experiment.people[fold.train], experiment.target.values[fold.train]
-    inner = Inner(people, values, experiment.seed + fold.repeat, _PARTS)
+    inner = Inner(people, values, experiment.seed + fold.repeat, PARTS)
     kept = np.sort(np.concatenate([rows for _, rows in inner.folds[:parts]]))
     validation = fold.validation[kept] if fold.validation is not None and fold.validation[kept].any() else None
     return replace(fold, train=fold.train[kept], validation=validation)
