@@ -60,7 +60,8 @@ def test_the_interview_recipes_find_the_signal_only_where_it_is(recipe, builder,
     if shuffled:
         auc = result.metrics.query("system == @result.primary and condition == 'observed' and metric == 'auc'")
         assert auc["low"].item() < 0.5 and on_the_score(result, "rmse") > 0.9
-        assert "adds" not in {*result.increments["verdict"], *result.tables["score_increments"]["verdict"]}
+        for name in ("increments", "score_increments"):  # the unadjusted rows are a family with a 5% of their own
+            assert "adds" not in set(result.tables[name].query("baseline != 'unadjusted'")["verdict"])
     else:
         assert min(value(result, "auc", system) for system in ("face", "speech", "text", result.primary)) > 0.9
         assert on_the_score(result, "rmse") < 0.7
