@@ -79,10 +79,9 @@ def intervals():
 
 def _whole_run(people, features, modalities, distance):
     corpus = _cohort(people, features, modalities, distance)[0]
-    seconds, result = timed(lambda: trimodal.run(corpus, "handcrafted"))
-    adding = (result.increments.query("baseline == 'rest'")["verdict"] == "adds").sum()
+    seconds = timed(lambda: trimodal.run(corpus, "handcrafted"))[0]
     case = f"a run of {people} people, {len(modalities)} modalities of {features} features, 999 permutations"
-    print(f"| {case} | | {seconds:.3g} s | | {adding} add, and so are not stopped early |", flush=True)
+    print(f"| {case} | | {seconds:.3g} s | | |", flush=True)
 
 
 def evaluation():

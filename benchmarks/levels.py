@@ -42,7 +42,7 @@ def _row(kind, sizes, cohorts, overrides=None):
 
 
 def power():
-    for kind in USEFUL:
+    for kind in (*USEFUL, "useful_beside_strong_speech"):
         _row(kind, POSITIVES, COHORTS)
 
 

@@ -98,6 +98,10 @@ class Cohort:
         self.labels = (signs[0] == signs[1]).astype(float)
         self.face, self.speech = (self.showing(1.5 * np.sqrt(8) * sign, 12) for sign in signs)
 
+    def useful_beside_strong_speech(self):
+        """Either modality alone could reach an AUC of 0.98."""
+        self.speech, self.face = self.showing(3 * self.labels), self.showing(3 * self.labels)
+
     # Useless faces
 
     def noise(self):
