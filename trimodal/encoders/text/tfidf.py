@@ -1,5 +1,6 @@
 """Hashed n-gram counts. The head weights them, on training people only."""
 
+from functools import cache
 from itertools import chain
 from typing import ClassVar, Literal
 
@@ -39,5 +40,10 @@ class Tfidf(TextEncoder):
             found.append(running[turn_of[:-extra] == turn_of[extra:]])
         hashed = (np.concatenate(found) >> 32).astype(np.uint32) % self.buckets
         buckets, counts = np.unique(hashed, return_counts=True)
-        names = tuple(map(str, buckets.tolist()))
+        names = tuple(_bucket_names(self.buckets)[buckets])
         return Features(counts[None].astype(np.float32), extent(turns), names, confidence(turns))
+
+
+@cache
+def _bucket_names(count: int) -> np.ndarray:
+    return np.arange(count).astype(str).astype(object)

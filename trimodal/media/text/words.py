@@ -12,12 +12,16 @@ _LETTERS = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+"
 WORD = regex.compile(rf"[{_UNSPACED}]|{_LETTERS}(?:['’]{_LETTERS})*", regex.V1)
 _HAN = regex.compile(r"\p{Han}")
 _KANA_OR_HANGUL = regex.compile(r"[\p{Hiragana}\p{Katakana}\p{Hangul}]")
+_ASCII_FOLDING = {code: chr(code).lower() if chr(code).isalnum() or chr(code) == "'" else " " for code in range(128)}
+_QUOTATION_MARK = re.compile(r"'(?:(?!\w)|(?<!\w'))")
 _NO_WORDS = re.compile(r"(?:<[^<>]*>|\[[^\[\]]*\]|[\W_])*+")
 _CHINESE = {"zh", "zho", "chi", "cmn", "yue"}
 
 
 def words(text: str) -> list[str]:
     """Lower-case words. In a script without spaces, such as Chinese, each character is one."""
+    if text.isascii():  # the same words, several times as fast
+        return _QUOTATION_MARK.sub(" ", text.translate(_ASCII_FOLDING)).split()
     return WORD.findall(normalize("NFKC", text).casefold().replace("’", "'"))
 
 
