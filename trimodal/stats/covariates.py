@@ -124,13 +124,17 @@ def beta_p(explained: float, width: float, free: float) -> float:
     return float(betainc((free - width) / 2, width / 2, np.clip(1 - explained, 0, 1)))
 
 
+def without(basis: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    return columns - basis @ (basis.T @ columns)
+
+
 def orthonormal(columns: np.ndarray, apart_from: np.ndarray | None = None) -> np.ndarray:
     """A basis of what the columns add to the orthonormal ones in `apart_from`; by default, to a constant."""
     if apart_from is None:
         apart_from = np.full((len(columns), 1), len(columns) ** -0.5)
     lengths = np.linalg.norm(columns, axis=0)
     scaled = columns / np.where(lengths > 0, lengths, 1)
-    basis, strengths, _ = np.linalg.svd(scaled - apart_from @ (apart_from.T @ scaled), full_matrices=False)
+    basis, strengths, _ = np.linalg.svd(without(apart_from, scaled), full_matrices=False)
     return basis[:, strengths > 1e-7]
 
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from trimodal.stats.covariates import Terms, further_terms
+from trimodal.stats.covariates import Terms, further_terms, without
 from trimodal.stats.increments import IncrementTest
 from trimodal.stats.permutation.data import MOST_COMPONENTS, Components, PermutationData
-from trimodal.stats.permutation.residuals import Residuals, principal, residuals, without
+from trimodal.stats.permutation.residuals import Residuals, principal, residuals
 
 _PENALTIES, _POWERS = np.array([8.0, 8.0, 0.5]), np.array([3, 1, 1])
 """Three weightings of the components: on the largest few, by their sizes, and nearly even. A weight is ridge's

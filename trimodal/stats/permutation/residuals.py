@@ -10,7 +10,7 @@ from math import comb
 
 import numpy as np
 
-from trimodal.stats.covariates import FURTHER_P, beta_p, curve, orthonormal
+from trimodal.stats.covariates import FURTHER_P, beta_p, curve, orthonormal, without
 
 Level = Callable[[np.ndarray], np.ndarray]
 """From sessions x columns to the rows that are analysed: people's means, or contrasts within people."""
@@ -213,10 +213,6 @@ def principal(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _components(columns: np.ndarray) -> np.ndarray:
     vectors, squares = principal(columns)
     return vectors * np.sqrt(squares)
-
-
-def without(basis: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    return columns - basis @ (basis.T @ columns)
 
 
 def _unit(columns: np.ndarray) -> np.ndarray:
