@@ -1,27 +1,54 @@
 """Side-by-side timing. Run a file as `python -m benchmarks.NAME [CASE ...]` on an otherwise idle machine."""
 
 import os
+import platform
+import shutil
+import statistics
+import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from trimodal.cache.disk import RECORDINGS, cache_folder, cache_root
 
 T = TypeVar("T")
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+REPEATS = int(os.environ.get("REPEATS", "3"))
+_scratch_folders: list[Path] = []
 
 
-def timed(work: Callable[[], T], repeats: int = 1) -> tuple[float, T]:
-    """The best wall time in seconds, and the result."""
+def timed(work: Callable[[], T], repeats: int = REPEATS, cached: bool = False) -> tuple[float, T]:
+    """The median wall time in seconds, and the last result.
+
+    Within `scratch`, each run starts with no recording in the cache, unless `cached`. Exported networks stay.
+    """
     times = []
     for _ in range(repeats):
+        if not cached and any(cache_root().is_relative_to(folder) for folder in _scratch_folders):
+            shutil.rmtree(cache_folder(RECORDINGS))
         start = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - start)
-    return min(times), result
+    return statistics.median(times), result
+
+
+def call(*command: object) -> None:
+    """Run a command in a new process, so that its start-up counts."""
+    finished = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
+    if finished.returncode:
+        raise RuntimeError(f"{command} failed:\n{finished.stderr}")
+
+
+trimodal_command = partial(call, sys.executable, "-m", "trimodal")
 
 
 def show(case: str, plain_seconds: float, our_seconds: float, agreement: str = "") -> None:
@@ -30,16 +57,40 @@ def show(case: str, plain_seconds: float, our_seconds: float, agreement: str = "
     print(f"| {case} | {plain_seconds:.3g} s | {our_seconds:.3g} s | {ratio:.1f} | {agreement} |", flush=True)
 
 
+@cache
+def peak_rate() -> float:
+    """Floating-point operations a second in NumPy's best large float32 matrix product on one core."""
+    size = 2048
+    matrix, product = np.random.default_rng(0).random((2, size, size), np.float32)
+    with threadpool_limits(1):
+        fastest = min(timed(partial(np.matmul, matrix, matrix, out=product), 1, cached=True)[0] for _ in range(5))
+    return 2 * size**3 / fastest
+
+
+def show_rate(network: str, operations: float, seconds: float) -> None:
+    """Print how near a network came to the peak on one core. A multiplication and an addition are two operations."""
+    rate = operations / seconds
+    print(f"| {network} | {rate / 1e9:.0f} of {peak_rate() / 1e9:.0f} GFLOP/s | {rate / peak_rate():.0%} |", flush=True)
+
+
 @contextmanager
 def scratch() -> Iterator[Path]:
     """A temporary folder, with an empty cache inside it."""
     before = os.environ.get("TRIMODAL_CACHE", "")
     with tempfile.TemporaryDirectory() as folder:
         os.environ["TRIMODAL_CACHE"] = str(Path(folder) / "cache")
+        _scratch_folders.append(Path(folder))
         try:
             yield Path(folder)
         finally:
+            _scratch_folders.pop()
             os.environ["TRIMODAL_CACHE"] = before
+
+
+def _processor() -> str:
+    """Asked in another process, since a library that is loaded here would spare one side its import."""
+    ask = "from trimodal.runtime import openvino_core as c; print(c().get_property('CPU', 'FULL_DEVICE_NAME'))"
+    return subprocess.check_output([sys.executable, "-c", ask], text=True).strip()
 
 
 def main(*cases: Callable[[], None]) -> None:
@@ -47,5 +98,6 @@ def main(*cases: Callable[[], None]) -> None:
     by_name = {case.__name__: case for case in cases}
     if unknown := set(sys.argv[1:]) - set(by_name):
         sys.exit(f"No case {', '.join(sorted(unknown))}. Choose from: {', '.join(by_name)}")
+    print(f"{_processor()}, {os.cpu_count()} cores, Python {platform.python_version()}", flush=True)
     for name in sys.argv[1:] or by_name:
         by_name[name]()
