@@ -9,12 +9,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
+import psutil
 from threadpoolctl import threadpool_limits
 
 from trimodal.cache.disk import RECORDINGS, cache_folder, cache_root
@@ -49,6 +50,20 @@ def call(*command: object) -> None:
 
 
 trimodal_command = partial(call, sys.executable, "-m", "trimodal")
+
+
+def watched(*command: object) -> tuple[float, int]:
+    """Run a command once, for its seconds and the peak bytes of all its processes together."""
+    start, peak = time.perf_counter(), 0
+    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
+    parent = psutil.Process(process.pid)
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess, subprocess.TimeoutExpired):
+            peak = max(peak, sum(one.memory_info().rss for one in (parent, *parent.children(recursive=True))))
+            process.wait(0.1)
+    if process.returncode:
+        raise RuntimeError(f"{command} failed")
+    return time.perf_counter() - start, peak
 
 
 def show(case: str, plain_seconds: float, our_seconds: float, agreement: str = "") -> None:

@@ -3,13 +3,11 @@
 import shutil
 import subprocess
 import sys
-import time
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import psutil
 import soundfile
 
 from benchmarks.harness import DATA, main, scratch, show, timed
@@ -96,88 +94,5 @@ def raw_to_report() -> None:
         show("Raw files to report, with `hubert` in bfloat16", plain, halved)
 
 
-def commands() -> None:
-    """Commands that have no plain peer, on the demo's cohort."""
-    with scratch() as folder:
-        data, run = folder / "demo" / "data", folder / "demo"
-        for arguments in (
-            ["--help"],
-            ["demo", "--out", run],
-            ["check", data],
-            ["extract", "handcrafted", "--data", data],
-        ):
-            print(f"| {arguments[0]} | {trimodal(*arguments):.2f} s |", flush=True)
-        predictions = pd.read_csv(run / "predictions.csv")
-        for name in ("face", "speech", "text"):
-            predictions[predictions["system"] == name].to_csv(folder / f"{name}.csv", index=False)
-        for arguments in (
-            ["report", run],
-            ["predict", run, "--data", data, "--out", folder / "estimates.csv"],
-            [
-                "evaluate",
-                *(folder / f"{name}.csv" for name in ("face", "speech", "text")),
-                "--out",
-                folder / "evaluated",
-            ],
-            ["compare", run, folder / "evaluated"],
-            ["export", run, "--out", folder / "exported"],
-            ["split", "make", "--data", data, "--out", folder / "split.json"],
-        ):
-            print(f"| {arguments[0]} | {trimodal(*arguments):.2f} s |", flush=True)
-
-
-_READY = """
-import sys, numpy as np, trimodal
-people, rng = int(sys.argv[1]), np.random.default_rng(0)
-labels = np.arange(people) % 3 == 0
-shift = np.float32(0.05) * labels[:, None]
-features = {name: rng.standard_normal((people, 256), np.float32) + shift for name in ("face", "speech", "text")}
-corpus = trimodal.Corpus.from_arrays(features, labels)
-trimodal.run(corpus, "handcrafted", sys.argv[2], overrides={"evidence.permutations": 99})
-"""
-
-
-def scale() -> None:
-    """Three channels of 256 synthetic ready features, five repeats of five folds, 99 permutations, to the report."""
-    for people in (1_200, 12_000):
-        with scratch() as folder:
-            _watch(people, "-c", _READY, people, folder / "run")
-
-
-def scale_raw() -> None:
-    """`handcrafted` on the demo's kind of cohort: four modalities as raw files, 99 permutations, to the report."""
-    from trimodal.corpora.synthetic import write_cohort
-
-    for people in (200, 2_000):
-        with scratch() as folder:
-            run = [
-                "run",
-                "handcrafted",
-                "--data",
-                write_cohort(folder / "data", people=people),
-                "--out",
-                folder / "run",
-            ]
-            _watch(people, "-m", "trimodal", *run, "--set", "evidence.permutations=99")
-
-
-def _watch(people: int, *arguments: object) -> None:
-    """Print the time, and the peak memory of all processes together."""
-    start, peak = time.perf_counter(), 0
-    process = psutil.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    while process.poll() is None:
-        peak = max(peak, _memory(process))
-        time.sleep(0.1)
-    assert process.returncode == 0
-    print(f"| {people:,} people | {time.perf_counter() - start:.0f} s | {peak / 2**30:.1f} GB |", flush=True)
-
-
-def _memory(process: psutil.Process) -> int:
-    try:
-        return sum(one.memory_info().rss for one in (process, *process.children(recursive=True)))
-    except psutil.NoSuchProcess:
-        return 0
-
-
 if __name__ == "__main__":
-    main(raw_to_report, commands, scale, scale_raw)
+    main(raw_to_report)
