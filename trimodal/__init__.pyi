@@ -10,6 +10,8 @@ from . import media as media
 from . import records as records
 from . import terminal as terminal
 from .api.compare import compare as compare
+from .api.corrections import export_speakers as export_speakers
+from .api.corrections import export_transcripts as export_transcripts
 from .api.estimators import FusionClassifier as FusionClassifier
 from .api.estimators import FusionRegressor as FusionRegressor
 from .api.evaluate import evaluate as evaluate
@@ -23,12 +25,10 @@ from .api.predict import predict as predict
 from .api.report import write_report as write_report
 from .api.review import review_corpus as review_corpus
 from .api.run import run as run
-from .api.speakers import export_speakers as export_speakers
 from .api.split import publish_split as publish_split
 from .api.split import split_corpus as split_corpus
 from .api.table import table as table
 from .api.track import track_videos as track_videos
-from .api.transcripts import export_transcripts as export_transcripts
 from .api.validate import validate as validate
 from .api.verify_split import verify_split as verify_split
 from .corpora.corpus import Corpus as Corpus

@@ -5,7 +5,7 @@ import pytest
 import soundfile
 
 import trimodal
-from trimodal.api.transcripts import export_transcripts
+from trimodal.api.corrections import export_transcripts
 from trimodal.errors import UserError
 from trimodal.pipeline.describe import transcript_notes
 from trimodal.pipeline.plan import feature_sets_for

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from trimodal.api.prediction_files import Given, read_prediction_files
 from trimodal.api.report import publish
 from trimodal.cache.disk import digest
 from trimodal.corpora.labels import codes_read_as_unknown
+from trimodal.corpora.predictions.files import Given, read_prediction_files
 from trimodal.cross_validation.calibrated import Predictions
 from trimodal.cross_validation.tables import prediction_table
 from trimodal.errors import UserError, suggest

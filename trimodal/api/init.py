@@ -11,18 +11,18 @@ from pathlib import Path
 import pandas as pd
 
 from trimodal.corpora.corpus import Corpus
-from trimodal.corpora.feature_columns import reasons_by_value
-from trimodal.corpora.feature_files import FEATURE_TABLES, read_feature_file
-from trimodal.corpora.feature_tables import TableIndex
+from trimodal.corpora.features.columns import reasons_by_value
+from trimodal.corpora.features.files import FEATURE_TABLES, read_feature_file
+from trimodal.corpora.features.tables import TableIndex
 from trimodal.corpora.manifest import corpus_of_table, manifest_table
-from trimodal.corpora.manifest_rows import as_table, manifest_rows, match_files
 from trimodal.corpora.paths import (
     fields_in,
     ids_spelt_in,
 )
 from trimodal.corpora.recordings import Finder, known_modalities
-from trimodal.corpora.sheet import Sheet
-from trimodal.corpora.study_files import MODALITY_OF_WORD, StudyFile, column_of, files_under
+from trimodal.corpora.study.files import MODALITY_OF_WORD, StudyFile, column_of, files_under
+from trimodal.corpora.study.rows import as_table, manifest_rows, match_files
+from trimodal.corpora.study.sheet import Sheet
 from trimodal.errors import UserError, suggest
 from trimodal.files import refuse_to_overwrite, replacing
 from trimodal.tables import write_table

@@ -14,7 +14,7 @@ from trimodal.recipe.files import parse_overrides
 from trimodal.terminal import console
 
 if TYPE_CHECKING:
-    from trimodal.api.for_correction import Export
+    from trimodal.api.corrections import Export
 
 
 def run(

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from trimodal.corpora.corpus import Item, Problem
-from trimodal.corpora.feature_files import is_feature_table
-from trimodal.corpora.feature_tables import TABLE
+from trimodal.corpora.features.files import is_feature_table
+from trimodal.corpora.features.tables import TABLE
 from trimodal.corpora.recordings import OPEN_END, Finder, source_of, within
 from trimodal.errors import UnusableError, UserError, raise_if_machine_failed, suggest
 from trimodal.media.speech.fit import check_turns_fit

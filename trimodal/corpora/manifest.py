@@ -11,7 +11,7 @@ import pandas as pd
 
 from trimodal.corpora.columns import COVARIATES, ID_HEADERS, column_values, role_of, with_roles
 from trimodal.corpora.corpus import Corpus, Item, Problem
-from trimodal.corpora.feature_tables import with_table_features
+from trimodal.corpora.features.tables import with_table_features
 from trimodal.corpora.instruments import instrument_of
 from trimodal.corpora.item_sources import RowReader, modality_of_tables
 from trimodal.corpora.recordings import RECORDINGS, TABLES, known_modalities

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import expit
 
 from trimodal.corpora.columns import column_values, role_of
-from trimodal.corpora.feature_columns import LABEL, reason_by_name
+from trimodal.corpora.features.columns import LABEL, reason_by_name
 from trimodal.corpora.instruments import instrument_of
 from trimodal.corpora.labels import class_key, is_among
 from trimodal.corpora.missing_codes import as_numbers

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from trimodal.corpora.feature_tables import TableIndex
+from trimodal.corpora.features.tables import TableIndex
 from trimodal.corpora.paths import (
     COUNTED,
     GROUP_WORDS,
@@ -20,8 +20,8 @@ from trimodal.corpora.paths import (
     visit_key,
     words_of,
 )
-from trimodal.corpora.sheet import Sheet, UnknownVisitError
-from trimodal.corpora.study_files import MODALITY_OF_WORD, StudyFile
+from trimodal.corpora.study.files import MODALITY_OF_WORD, StudyFile
+from trimodal.corpora.study.sheet import Sheet, UnknownVisitError
 from trimodal.errors import UnusableError, UserError
 
 _NO_TASKS = {*MODALITY_OF_WORD, *GROUP_WORDS, *COUNTED}

@@ -10,8 +10,8 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from trimodal.corpora.corpus import Item, Problem
-from trimodal.corpora.feature_columns import DEMOGRAPHIC, LABEL, QUESTIONNAIRE, copies_of, reasons_by_value
-from trimodal.corpora.feature_files import FeatureFile, read_feature_file
+from trimodal.corpora.features.columns import DEMOGRAPHIC, LABEL, QUESTIONNAIRE, copies_of, reasons_by_value
+from trimodal.corpora.features.files import FeatureFile, read_feature_file
 from trimodal.corpora.paths import Owner, People, visit_among, visit_key, without, words_of
 from trimodal.errors import UnusableError, UserError
 from trimodal.media.base import within

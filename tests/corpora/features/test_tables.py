@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import trimodal
-from trimodal.corpora import feature_tables
-from trimodal.corpora.feature_columns import reason_by_name
+from trimodal.corpora.features import tables as feature_tables
+from trimodal.corpora.features.columns import reason_by_name
 from trimodal.errors import UserError
 from trimodal.media.base import Request
 from trimodal.media.text.decoder import TextDecoder

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from trimodal.corpora.columns import ID_HEADERS, KEY_SPELLINGS, column_for, occasion_among, role_of
-from trimodal.corpora.feature_columns import reason_by_name
+from trimodal.corpora.features.columns import reason_by_name
 from trimodal.corpora.recordings import TABLES
 from trimodal.media.text.formats.tabular import TEXT_HEADERS
 from trimodal.tables import TableError, is_blank, normalise_name, to_numbers

@@ -1,23 +1,26 @@
-"""Exporting transcripts for correction."""
+"""Exporting speaker turns and transcripts for a person to correct. A file that is already there is never replaced."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from trimodal.api.for_correction import Export
 from trimodal.cache.disk import DiskCache
 from trimodal.cache.models import fetch
-from trimodal.corpora.corpus import Corpus
+from trimodal.corpora.corpus import Corpus, Item, Problem
 from trimodal.encoders.text.tfidf import Tfidf
-from trimodal.errors import UserError
+from trimodal.errors import UnusableError, UserError
 from trimodal.extraction.compute import Tally
 from trimodal.extraction.plan import FeatureSet, recordings_without_turns
-from trimodal.extraction.speakers import settle_speakers
+from trimodal.extraction.speakers import find_in_corpus, settle_speakers
 from trimodal.extraction.worker import Unexplained, failure, verified_cache
+from trimodal.files import write_atomically
 from trimodal.media.base import Request
-from trimodal.media.corrections import exported_in
+from trimodal.media.corrections import exported_in, recording_code
 from trimodal.media.sources import content_digest
+from trimodal.media.speakers import export as speaker_files
 from trimodal.media.text.decoder import ENDING, TextDecoder, as_text, transcript_code, untranscribed
 from trimodal.media.text.turns import Turn
 from trimodal.parallel import Crash, Pool
@@ -29,6 +32,111 @@ from trimodal.worker import watching
 
 Job = tuple[Source, str | None, DiskCache, str]
 """A recording, its language, its cache, and the hash of its content."""
+
+
+@dataclass
+class Export:
+    written: list[Path] = field(default_factory=list)
+    kept: list[Path] = field(default_factory=list)
+    """Files that were there already, and were left as they are."""
+    problems: list[Problem] = field(default_factory=list)
+
+    def report(self, item: Item, source: Source, reason: str, modality: str) -> None:
+        self.problems.append(Problem(item.participant, source.place, reason, modality, item.session))
+
+    def unwritten(
+        self,
+        corpus: Corpus,
+        recordings: Mapping[int, Source],
+        present: Mapping[str, Path],
+        code_of: Callable[[Source], str],
+        modality: str,
+    ) -> dict[int, str]:
+        """The code of each recording that has no file yet, by the position of the first item that has it."""
+        waiting: dict[str, int] = {}
+        for position, source in recordings.items():
+            try:
+                code = code_of(source)
+            except (OSError, UnusableError) as error:
+                self.report(corpus.items[position], source, failure(error, source.place).reason, modality)
+                continue
+            if code in present:
+                self.kept.append(present[code])
+            else:
+                waiting.setdefault(code, position)
+        return {position: code for code, position in waiting.items()}
+
+    def write(
+        self, folder: Path, item: Item, source: Source, code: str, ending: str, text_of: Callable[[str, str], str]
+    ) -> None:
+        """`text_of` takes the code and the recording's name."""
+        recording = Path(source.member or source.place)
+        person, stem = (re.sub(r"[^\w-]+", "_", name)[:60] for name in (item.participant, recording.stem))
+        path = folder / person / f"{stem}.{code}{ending}"
+        if path.exists():  # another export wrote it meanwhile
+            self.kept.append(path)
+            return
+        write_atomically(path, text_of(code, recording.name))
+        self.written.append(path)
+
+
+def export_speakers(
+    corpus: Corpus | str | Path,
+    out: str | Path,
+    recipe: RecipeLike = "handcrafted",
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    workers: int | None = None,
+    cluster: str | None = None,
+    device: str = "auto",
+) -> Export:
+    """Write the speaker turns of each recording that has none, for a person to correct.
+
+    Name the corrected folder as `diarizer.corrections`. A recording in which the participant is unclear gets its file,
+    and is also among the problems.
+
+    Parameters
+    ----------
+    corpus : Corpus, str or Path
+        A corpus, or the path of a manifest or of a corpus's folder.
+    out : str or Path
+        The folder for the files. A file that is already there is never replaced.
+    recipe : str, Path, dict or Recipe
+        The name of a shipped recipe, a recipe file, a dict with the tables of such a file, or a loaded recipe.
+    overrides : dict, optional
+        Changes to the recipe by dotted key, such as `{"split.repeats": 1}`.
+    workers : int, optional
+        The most worker processes. By default, as many as the cores and the memory allow.
+    cluster : str, optional
+        The address of a Dask scheduler whose workers do the work.
+    device : str
+        Where networks run: `auto`, `cpu`, `cuda` or `mps`.
+
+    Returns
+    -------
+    Export
+        The files that were `written`, those that existed and were `kept`, and the `problems`.
+    """
+    settings, folder = Recipe.load(recipe, overrides), Path(out).expanduser()
+    if settings.diarizer is None:
+        raise UserError("diarizer: the recipe has none. Use `handcrafted`, or add --set diarizer=resemblyzer.")
+    corpus = open_corpus(corpus, settings)
+    if not (recordings := recordings_without_turns(corpus, settings.decoders)):
+        raise UserError("There are no speakers to find: these data have no audio in which it is unknown who speaks.")
+    export = Export(problems=[one for one in corpus.problems if one.excludes and one.modality == "speech"])
+    codes = export.unwritten(corpus, recordings, exported_in(folder, speaker_files.ENDING), recording_code, "speech")
+    stall_seconds = settings.settings.extraction.stall_seconds
+    with Pool(workers, cluster, device) as pool:
+        found = find_in_corpus(corpus, settings.diarizer, recordings, codes, pool, stall_seconds)
+    for at, code in codes.items():
+        item, speakers = corpus.items[at], found[at]
+        if not isinstance(speakers, Missing):
+            export.write(
+                folder, item, recordings[at], code, speaker_files.ENDING, partial(speaker_files.as_text, speakers)
+            )
+        if isinstance(speakers, Missing) or speakers.participant is None:
+            export.report(item, recordings[at], speakers.reason, "speech")
+    return export
 
 
 def export_transcripts(

@@ -9,13 +9,13 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from trimodal.api.wide_predictions import only_label, tables_by_model
 from trimodal.corpora.columns import COVARIATES, ID_HEADERS, SPELLINGS, column_values, role_of, with_roles
 from trimodal.corpora.corpus import Corpus, Item, Problem
 from trimodal.corpora.instruments import instrument_of
 from trimodal.corpora.labels import class_key, class_of_scores, is_among, resolve_target
 from trimodal.corpora.manifest import identified_rows
 from trimodal.corpora.missing_codes import as_numbers, likely_codes, shown
+from trimodal.corpora.predictions.wide import only_label, tables_by_model
 from trimodal.errors import UserError, suggest
 from trimodal.learning.target import Target, TargetSettings
 from trimodal.names import OBSERVED

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from trimodal.corpora.feature_files import FEATURE_TABLES, table_kind
+from trimodal.corpora.features.files import FEATURE_TABLES, table_kind
 from trimodal.corpora.paths import words_of
 from trimodal.corpora.recordings import AUDIO, EEG, VIDEOS
 from trimodal.corpora.tree import Tree, is_archive

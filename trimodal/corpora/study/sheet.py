@@ -17,9 +17,9 @@ from trimodal.corpora.columns import (
     role_of,
     with_roles,
 )
-from trimodal.corpora.feature_columns import LABEL, reason_by_name
-from trimodal.corpora.feature_files import FEATURE_TABLES
-from trimodal.corpora.feature_tables import path_parts
+from trimodal.corpora.features.columns import LABEL, reason_by_name
+from trimodal.corpora.features.files import FEATURE_TABLES
+from trimodal.corpora.features.tables import path_parts
 from trimodal.corpora.instruments import instrument_of
 from trimodal.corpora.item_sources import modality_of_tables
 from trimodal.corpora.manifest import identified_rows

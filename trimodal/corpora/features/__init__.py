@@ -1,0 +1,1 @@
+"""Tables of features that another program computed."""

@@ -1,0 +1,1 @@
+"""The predictions of other tools, which `evaluate` scores."""
