@@ -11,6 +11,7 @@ from tests.support.predictions import cohort, increment, predictions, run
 from tests.support.simulated_faces import ufnet
 from trimodal.errors import UserError
 from trimodal.report.verdicts import headline, sentences
+from trimodal.stats.balancing import propensities
 from trimodal.stats.covariates import as_covariate, visit_order
 from trimodal.stats.scoring import score_predictions
 
@@ -231,3 +232,13 @@ def test_mistaken_settings_are_named(settings, message):
     labels, features = cohort(face=1)
     with pytest.raises(UserError, match=message):
         run(features, labels, settings, columns={"ward": list("abc") * 20, "rare": [1, 2, 3] + [None] * 57})
+
+
+@pytest.mark.parametrize("width", [2, 4])
+@pytest.mark.parametrize("noise", [3.0, 0.0], ids=["overlapping", "separated"])
+def test_propensities_are_those_of_scikit_learn(width, noise):
+    rng = np.random.default_rng(0)
+    design = 10 * rng.standard_normal((60, 5))
+    classes = (design[:, :width] + 10 * noise * rng.standard_normal((60, width))).argmax(axis=1)
+    expected = LogisticRegression(tol=1e-12, max_iter=10_000).fit(design, classes).predict_proba(design)
+    np.testing.assert_allclose(propensities(design, classes), expected, atol=1e-4)

@@ -1,5 +1,7 @@
 """The `trimodal` command."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -58,6 +60,7 @@ def _speak_up(
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # or the last collections take half a second over all that has been imported
     try:
         with explaining_machine_failures():
             app(prog_name="trimodal")

@@ -36,6 +36,12 @@ class Calibration:
         lines = scores[..., None] * self.slope[..., None, :] + self.intercept[..., None, :]
         return lines if lines.shape[-1] == 1 else softmax(lines)
 
+    def expected(self, scores: np.ndarray) -> np.ndarray:
+        """The `expected_value` of its predictions. For two classes that takes a fraction of their time."""
+        if self.slope.shape[-1] == 2:
+            return expit(scores * np.diff(self.slope) + np.diff(self.intercept))
+        return expected_value(self(scores))
+
     def of_predictions(self, raw: np.ndarray) -> np.ndarray:
         """From what a learner gave, sessions x columns."""
         if self.slope.ndim == self.intercept.ndim:
@@ -91,7 +97,7 @@ def fit_calibration(scores: np.ndarray, truth: np.ndarray, width: int, people: i
     classes = np.arange(width)
     class_means, noise = correlation * (classes - mean) / deviation, 1 - correlation**2
     with np.errstate(divide="ignore"):  # a class that training lacks gets no probability
-        log_prior = np.log((truth[..., None] == classes).mean(axis=-2))
+        log_prior = np.log((truth[..., None, :] == classes[:, None]).mean(axis=-1))
     slope = class_means / noise / spread
     return Calibration(slope, log_prior - class_means**2 / (2 * noise) - slope * centre)
 

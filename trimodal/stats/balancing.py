@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import log_softmax
 
 from trimodal.learning.target import outcomes_of
 from trimodal.stats.bootstrap import PredictionArrays
@@ -10,6 +11,7 @@ from trimodal.stats.covariates import FURTHER_P, Terms, beta_p, further_terms, o
 
 _LEAST_OVERLAP = 2.0
 """The sum of the overlap weights that each class needs, in people."""
+_NEWTON_STEPS = 100
 
 
 def balanced(arrays: PredictionArrays, terms: Terms) -> PredictionArrays | None:
@@ -27,18 +29,41 @@ def balanced(arrays: PredictionArrays, terms: Terms) -> PredictionArrays | None:
 
 def _weighted(arrays: PredictionArrays, basis: np.ndarray) -> PredictionArrays | None:
     """By overlap weights (Li, Morgan and Zaslavsky 2018), scaled so that each class keeps its size."""
-    from sklearn.linear_model import LogisticRegression
-
     classes = np.unique(arrays.truth, return_inverse=True)[1]
     if not classes.any():
         return None
     design = 10 * basis * np.sqrt(len(basis))  # so large that the penalty hardly acts
-    inverse = 1 / LogisticRegression(max_iter=1000).fit(design, classes).predict_proba(design).clip(1e-12)
+    inverse = 1 / propensities(design, classes).clip(1e-12)
     weights = inverse[np.arange(len(classes)), classes] / inverse.sum(axis=1)
     sessions_each = np.bincount(arrays.people)[arrays.people]
     if np.bincount(classes, weights / sessions_each).min() < _LEAST_OVERLAP:
         return None
     return replace(arrays, weights=weights * (np.bincount(classes) / np.bincount(classes, weights))[classes])
+
+
+def propensities(design: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Rows x classes: the optimum of scikit-learn's `LogisticRegression`, whose import would be a tenth of a run."""
+    members = classes[:, None] == np.arange(classes.max() + 1)
+    terms, width = np.column_stack([np.ones(len(design)), design]), members.shape[1]
+    # Two classes share one line there, so each of our two has twice its penalty. The intercepts have next to none.
+    penalty = np.r_[1e-8, np.full(design.shape[1], 2.0 if width == 2 else 1.0)]
+
+    def loss(lines: np.ndarray) -> float:
+        return (penalty * lines**2).sum() / 2 - log_softmax(terms @ lines.T, axis=1)[members].sum()
+
+    lines = np.zeros((width, len(penalty)))
+    for _ in range(_NEWTON_STEPS):
+        chances = np.exp(log_softmax(terms @ lines.T, axis=1))
+        gradient = ((chances - members).T @ terms + penalty * lines).ravel()
+        covariances = chances.T[:, None] * (np.eye(width)[..., None] - chances.T)
+        curvature = np.block([[(terms.T * covariance) @ terms for covariance in row] for row in covariances])
+        step = np.linalg.solve(curvature + np.diag(np.tile(penalty, width)), gradient).reshape(lines.shape)
+        if gradient @ step.ravel() < 1e-10:
+            break
+        while loss(lines - step) > loss(lines):
+            step /= 2
+        lines -= step
+    return chances
 
 
 def _partialled(arrays: PredictionArrays, design: np.ndarray) -> PredictionArrays | None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from trimodal.fusion.late import shrunk_weights
 from trimodal.heads.ridge import RidgeSolver
-from trimodal.learning.calibration import expected_value, fit_calibration, signal_posterior
+from trimodal.learning.calibration import fit_calibration, signal_posterior
 from trimodal.learning.learner import FEWEST_TRAINING_PEOPLE, Inner
 from trimodal.stats.metrics import mean_of_defined
 from trimodal.stats.permutation.data import Components, PermutationData
@@ -87,7 +87,7 @@ class Training:
         calibration = fit_calibration(scores[:, rows], labels, self.data.width, self._people(rows))
         # Moved to the mean of all training people, so that who has the modality tells nothing.
         shift = truth[:, self.train].mean(axis=1, keepdims=True) - labels.mean(axis=1, keepdims=True)
-        return expected_value(calibration(scores)) + shift
+        return calibration.expected(scores) + shift
 
     def _people(self, marked: np.ndarray) -> int:
         return int(np.count_nonzero(np.bincount(self.data.people[marked & self.train])))
