@@ -12,6 +12,7 @@ import numpy as np
 from trimodal.cache.models import ModelRef
 from trimodal.components import Component
 from trimodal.errors import UnusableError, raise_if_machine_failed
+from trimodal.media.base import Decoder
 from trimodal.records import Features, Missing, Source
 
 
@@ -60,6 +61,10 @@ class Encoder(Component):
 
     def accepts(self, source: Source) -> bool:
         return source.kind in self.kinds
+
+    def why_left_out(self, decoder: Decoder, sources: Sequence[Source]) -> str | None:
+        """Why it can encode none of these sources, where their kinds or headers show that. A run then does without."""
+        return None
 
     def for_language(self, language: str | None) -> Self:
         """These settings with all that depends on the corpus's language filled in."""

@@ -30,10 +30,8 @@ def left_out(feature_sets: Sequence[FeatureSet], asked: Collection[str]) -> dict
             reasons[one.name] = "extraction.leave_out names it"
         elif one.modality in ("speech", "text") and are_mute(sources):
             reasons[one.name] = "the video has no audio track"
-        elif _lacks_a_unit(one):
-            reasons[one.name] = "it needs microvolts, and the files state no unit; media.eeg.gain gives one"
-        elif reason := _fits_no_header(one):
-            reasons[one.name] = f"it applies to none of the recordings. For one, {reason}"
+        elif reason := one.encoder.why_left_out(one.decoder, sources):
+            reasons[one.name] = reason
     return reasons
 
 
@@ -57,36 +55,6 @@ def _are_mute(sources: Sequence[Source]) -> bool:
         except (OSError, UnusableError) as error:  # extraction reports it
             raise_if_machine_failed(error, source.place)
     return opened
-
-
-def _lacks_a_unit(feature_set: FeatureSet) -> bool:
-    """Whether a pretrained EEG model would get raw counts."""
-    if feature_set.modality != "eeg" or not feature_set.encoder.models():
-        return False
-    from trimodal.encoders.eeg.pretrained import CBraMod, Labram
-
-    gain = getattr(feature_set.decoder, "gain", None)
-    in_counts = gain == "auto" and all(source.kind == "modma3" for source in feature_set.sources.values())
-    return isinstance(feature_set.encoder, CBraMod | Labram) and (in_counts or gain == "unknown")
-
-
-def _fits_no_header(feature_set: FeatureSet) -> str | None:
-    """Why an EEG encoder can use no recording's channels or rate. The first header that fits ends the search."""
-    if feature_set.modality != "eeg" or all(source.kind == "features" for source in feature_set.sources.values()):
-        return None
-    from trimodal.encoders.eeg.base import WholeRecordingEncoder
-    from trimodal.media.eeg.decoder import EegDecoder
-
-    encoder, decoder, reason = feature_set.encoder, feature_set.decoder, None
-    if not (isinstance(encoder, WholeRecordingEncoder) and isinstance(decoder, EegDecoder)):
-        return None
-    for source in feature_set.sources.values():
-        try:
-            if (reason := encoder.why_inapplicable(*decoder.layout(source))) is None:
-                break
-        except (OSError, UnusableError) as error:  # extraction reports it
-            raise_if_machine_failed(error, source.place)
-    return reason
 
 
 def leave_out_option(names: Collection[str]) -> str:

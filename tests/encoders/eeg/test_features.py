@@ -1,9 +1,26 @@
+import weakref
+
 import numpy as np
 import pytest
 
 from tests.support import plain_eeg as plain
-from tests.support.eeg_signals import SITES, by_name, encode, noise, preprocessed, tone, write_edf, write_fif, write_mat
+from tests.support.eeg_signals import (
+    SITES,
+    by_name,
+    decode,
+    encode,
+    noise,
+    preprocessed,
+    tone,
+    write_edf,
+    write_fif,
+    write_mat,
+)
 from trimodal.encoders import ENCODERS
+from trimodal.encoders.eeg.aperiodic import Aperiodic
+from trimodal.encoders.eeg.filters import Filter
+from trimodal.encoders.eeg.spectra import segment_spectra
+from trimodal.encoders.eeg.windows import Step
 from trimodal.errors import UnusableError, UserError
 from trimodal.media.base import Request
 from trimodal.media.degradations import DEGRADATIONS
@@ -187,3 +204,50 @@ def test_absent_channels_are_named(tmp_path):
 def test_impossible_settings_are_mistakes(kind, settings, message):
     with pytest.raises(UserError, match=message):
         ENCODERS.build(kind, settings)
+
+
+def test_encoders_that_preprocess_alike_filter_once_and_give_what_they_give_alone(tmp_path, monkeypatch):
+    source = write_fif(tmp_path / "a.fif", noise(seconds=300))
+    wanted = [("bandpower", {}), ("covariance", {}), ("aperiodic", {}), ("bandpower", {"reference": "recorded"})]
+    filtered, apply = [], Filter.apply
+    monkeypatch.setattr(Filter, "apply", lambda *arguments: filtered.append(1) or apply(*arguments))
+    alone = [encode(source, kind, **settings).values for kind, settings in wanted]
+    blocks, chunks = len(filtered) // len(wanted), decode(source)
+    assert len(chunks) > 1
+    filtered.clear()
+    monkeypatch.setattr(Aperiodic, "encode", _then_erasing(Aperiodic.encode))
+    for (kind, settings), expected in reversed(list(zip(wanted, alone, strict=True))):
+        sink = ENCODERS.build(kind, settings).open()
+        for chunk in chunks:
+            sink.push(chunk)
+        np.testing.assert_array_equal(sink.finish().values, expected)
+    assert len(filtered) == 2 * blocks
+
+
+def _then_erasing(method):
+    def erasing(encoder, windows):
+        values = method(encoder, windows)
+        windows.samples[:] = 0
+        return values
+
+    return erasing
+
+
+def test_the_windows_go_with_their_chunk(tmp_path):
+    (chunk,) = decode(write_fif(tmp_path / "a.fif", noise()))
+    step = weakref.ref(Step.first(ENCODERS.build("bandpower", {}), chunk))
+    assert step() is not None
+    del chunk
+    assert step() is None
+
+
+@pytest.mark.parametrize("mode", ["complex", "psd"])
+@pytest.mark.parametrize(("size", "overlap"), [(256, True), (125, True), (250, False), (2000, True)])
+def test_segment_spectra_are_scipy_s(mode, size, overlap):
+    from scipy.signal import spectrogram
+
+    signal, used = noise(3, 4).astype(np.float32) + 5, min(size, 1000)
+    frequencies, _, expected = spectrogram(signal, 250, "hann", used, used // 2 if overlap else 0, mode=mode)
+    found = segment_spectra(signal, 250, size, mode, overlap)
+    np.testing.assert_allclose(found[0], frequencies)
+    np.testing.assert_allclose(found[1], expected, atol=1e-5)

@@ -8,7 +8,8 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from tests.support import eeg_replicas as replicas
-from tests.support.eeg_signals import SITES, blinks, by_name, decode, encode, in_file_order, write_fif
+from tests.support.eeg_signals import SITES, blinks, by_name, decode, encode, in_file_order, noise, write_fif
+from trimodal.media.eeg.butterworth import forward_and_backward
 from trimodal.results.saved_model import SavedModel
 
 RATE = 125
@@ -97,3 +98,14 @@ def test_a_model_of_the_first_release_keeps_its_preprocessing():
         "none",
         250,
     )
+
+
+@pytest.mark.parametrize("length", [1, 2, 40, 3000])
+@pytest.mark.parametrize(("rate", "order", "edges"), [(100, 2, (1, 15)), (40, 2, (1, 15)), (40, 4, 15), (500, 4, 15)])
+def test_the_filters_are_scipy_s(length, rate, order, edges):
+    from scipy.signal import butter, sosfiltfilt
+
+    signal = noise(2, length, rate=1).cumsum(axis=1) + 500
+    sections = butter(order, edges, "lowpass" if edges == 15 else "bandpass", fs=rate, output="sos")
+    expected = sosfiltfilt(sections, signal, padtype="even", padlen=min(rate, length - 1))
+    np.testing.assert_allclose(forward_and_backward(signal, rate, order, edges), expected, atol=1e-6)

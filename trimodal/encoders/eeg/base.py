@@ -1,15 +1,18 @@
 """What all EEG encoders share."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from copy import deepcopy
 
 import numpy as np
 
 from trimodal.encoders.base import Encoder, Sink
-from trimodal.encoders.eeg.windows import Preprocessing, Windower, Windows
-from trimodal.errors import UnusableError
+from trimodal.encoders.eeg.windows import Preprocessing, Step, Windows
+from trimodal.errors import UnusableError, raise_if_machine_failed
+from trimodal.media.base import Decoder
 from trimodal.media.eeg.chunks import KINDS, EegChunk
-from trimodal.records import Features
+from trimodal.media.eeg.decoder import EegDecoder
+from trimodal.records import Features, Source
 from trimodal.worker import heartbeat
 
 _MOST_VALUES = 2**28
@@ -60,6 +63,19 @@ class WholeRecordingEncoder(EegEncoder):
     def why_inapplicable(self, channels: int, rate: float) -> str | None:
         """Why no recording with this many scalp channels and this sampling rate can be encoded, if none can."""
 
+    def why_left_out(self, decoder: Decoder, sources: Sequence[Source]) -> str | None:
+        """The first header that fits ends the search."""
+        if not isinstance(decoder, EegDecoder):
+            return None
+        reason = None
+        for source in sources:
+            try:
+                if (reason := self.why_inapplicable(*decoder.layout(source))) is None:
+                    break
+            except (OSError, UnusableError) as error:  # extraction reports it
+                raise_if_machine_failed(error, source.place)
+        return reason and f"it applies to none of the recordings. For one, {reason}"
+
     @staticmethod
     def enough(usable_seconds: np.ndarray) -> np.ndarray:
         """Which channels or pairs to measure. In a short recording, they need half of what the best one has."""
@@ -72,7 +88,7 @@ class WholeRecordingEncoder(EegEncoder):
 class _WindowSink(Sink):
     def __init__(self, encoder: EegEncoder) -> None:
         self._encoder = encoder
-        self._windower: Windower | None = None
+        self._step: Step | None = None
         self._rows: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
         self._breaks: list[int] = []
         self._windows = 0
@@ -82,13 +98,13 @@ class _WindowSink(Sink):
         self._any_usable = False
 
     def push(self, chunk: EegChunk) -> None:
-        self._windower = self._windower or Windower(self._encoder, chunk)
+        self._step = self._step.then(chunk) if self._step else Step.first(self._encoder, chunk)
         self._seconds += chunk.samples.shape[1] / chunk.rate
-        self._encode(self._windower.push(chunk))
+        self._encode(self._step.batches)
 
     def finish(self) -> Features:
-        if self._windower:
-            self._encode(self._windower.flush())
+        if self._step:
+            self._encode(self._step.rest)
         if not self._rows:
             window = self._encoder.window_seconds
             raise UnusableError(f"it is too short: its {self._seconds:.3g} s hold no window of {window:g} s")
@@ -107,7 +123,7 @@ class _WindowSink(Sink):
     def _encode(self, batches: Iterable[Windows]) -> None:
         for windows in batches:
             heartbeat()
-            values = self._rows_of(windows)
+            values = self._rows_of(deepcopy(windows))  # other encoders get them too, and a plug-in may write to them
             if windows.after_break and self._rows:
                 self._breaks.append(self._windows)
             self._windows += len(values)

@@ -8,6 +8,8 @@ from typing import Literal
 
 import numpy as np
 
+from trimodal.media.eeg.butterworth import response
+
 _ORDER = 4
 _MAINS = (50, 60)
 _BLOCK_SECONDS = {"butterworth": 120, "fir": 900}
@@ -89,9 +91,7 @@ class Filter:
 @lru_cache(maxsize=32)  # the epochs of a recording all need the same
 def _butterworth(design: Filter, size: int) -> np.ndarray:
     """The gain at each frequency of a transform of `size` output samples, whatever the file's rate."""
-    from scipy.signal import butter, sosfreqz
-
-    bands = [(design.band, "bandpass"), *(((hertz - 1, hertz + 1), "bandstop") for hertz in design.notches)]
-    sections = [butter(_ORDER, edges, kind, fs=design.rate, output="sos") for edges, kind in bands]
-    _, one_way = sosfreqz(np.vstack(sections), np.fft.rfftfreq(size, 1 / design.rate), fs=design.rate)
+    one_way = response(size, design.rate, _ORDER, design.band)
+    for hertz in design.notches:
+        one_way = one_way * response(size, design.rate, _ORDER, (hertz - 1, hertz + 1), stop=True)
     return np.square(np.abs(one_way)).astype(np.float32)  # forward and backward

@@ -5,6 +5,7 @@ from math import ceil
 
 import numpy as np
 
+from trimodal.encoders.eeg.spectra import SEGMENT_SECONDS, segment_spectra
 from trimodal.encoders.eeg.windows import Preprocessing, Windower, Windows
 from trimodal.errors import UnusableError
 from trimodal.media.base import Request
@@ -12,7 +13,6 @@ from trimodal.media.eeg.decoder import EegDecoder
 from trimodal.records import Source, Spans
 
 _TRACE_POINTS = 4000
-_SEGMENT_SECONDS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,13 +81,10 @@ class _Summary:
     """Of a batch of windows, without its samples."""
 
     def __init__(self, windows: Windows, rate: float, step: int) -> None:
-        from scipy.signal import welch
-
         self.names, self.times, self.usable = windows.names, windows.times, windows.usable
         self.quality = windows.quality
-        size = min(round(_SEGMENT_SECONDS * rate), windows.samples.shape[2])
-        self.frequencies, density = welch(windows.samples, rate, nperseg=size)
-        self.density = density.sum(axis=0)  # what is not usable is zeros
+        self.frequencies, density = segment_spectra(windows.samples, rate, round(SEGMENT_SECONDS * rate), "psd")
+        self.density = density.mean(axis=3).sum(axis=0)  # what is not usable is zeros
         shown = np.hstack(list(np.where(windows.usable[..., None], windows.samples, np.nan)))
         starts = np.arange(0, shown.shape[1], step)
         extremes = np.stack([pick.reduceat(shown, starts, axis=1) for pick in (np.fmin, np.fmax)], axis=2)

@@ -1,6 +1,6 @@
 """The EEG foundation models CBraMod and LaBraM, frozen, through braindecode."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -10,7 +10,9 @@ from trimodal.cache.models import ModelRef, fetch
 from trimodal.encoders.eeg.base import EegEncoder
 from trimodal.encoders.eeg.windows import ChannelSet, Reference, Windows
 from trimodal.errors import UnusableError
+from trimodal.media.base import Decoder
 from trimodal.media.eeg.names import OLD_NAMES
+from trimodal.records import Source
 from trimodal.worker import heartbeat, torch_device
 
 _RATE = 200
@@ -37,6 +39,12 @@ class _Foundation(EegEncoder):
 
     def models(self) -> list[ModelRef]:
         return [ModelRef(self.model)]
+
+    def why_left_out(self, decoder: Decoder, sources: Sequence[Source]) -> str | None:
+        gain = getattr(decoder, "gain", None)
+        if gain == "unknown" or (gain == "auto" and all(source.kind == "modma3" for source in sources)):
+            return "it needs microvolts, and the files state no unit; media.eeg.gain gives one"
+        return None
 
     def embed(
         self, windows: Windows, rows: np.ndarray, channels: np.ndarray, forward: Callable[[Any], Any]

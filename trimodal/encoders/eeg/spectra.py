@@ -1,28 +1,38 @@
 """Short-time spectra of windows, and the settings of encoders that work by band."""
 
 from collections.abc import Iterator
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field, model_validator
 
 from trimodal.encoders.eeg.base import EegEncoder
 from trimodal.encoders.eeg.windows import Windows
+from trimodal.media.speech.spectra import hann
 
 SEGMENT_SECONDS = 2
 NO_POWER = 1e-20
 
 
 def segment_spectra(
-    samples: np.ndarray, rate: float, size: int, mode: str, overlap: bool = True
+    samples: np.ndarray, rate: float, size: int, mode: Literal["complex", "psd"], overlap: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Frequencies, and ... x frequencies x segments for Hann segments of the last axis, which overlap by half."""
-    # With `welch`, extracting `eeg_statistics` takes over a fifth longer.
-    from scipy.signal import spectrogram
+    """Frequencies, and ... x frequencies x segments for Hann segments of the last axis, which overlap by half.
+
+    The values are those of `scipy.signal.spectrogram`, which is slow to import.
+    """
+    from scipy.fft import rfft
 
     size = min(size, samples.shape[-1])
-    frequencies, _, spectra = spectrogram(samples, rate, "hann", size, size // 2 if overlap else 0, mode=mode)
-    return frequencies, spectra
+    segments = sliding_window_view(samples, size, axis=-1)[..., :: size - size // 2 if overlap else size, :]
+    tapered = segments - segments.mean(axis=-1, keepdims=True)
+    tapered *= hann(size) / np.sqrt(rate * hann(size) @ hann(size))
+    spectra = rfft(tapered)
+    if mode == "psd":
+        spectra = np.square(spectra.real) + np.square(spectra.imag)
+        spectra[..., 1 : (size + 1) // 2] *= 2  # for the negative frequencies
+    return np.fft.rfftfreq(size, 1 / rate), spectra.mT
 
 
 class Banded(EegEncoder):

@@ -1,9 +1,12 @@
 """From a stream of raw chunks to windows: channels picked, filtered, judged usable or not, and referenced."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 from math import ceil
 from typing import Literal, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
@@ -133,7 +136,10 @@ class Windows:
 
 
 class Windower:
-    """Works on blocks of some minutes with margins, so that memory does not grow with the recording."""
+    """Works on blocks of some minutes with margins, so that memory does not grow with the recording.
+
+    It changes no attribute in place, so a shallow copy can go on by itself.
+    """
 
     _held_until: int
     _offsets: np.ndarray
@@ -162,7 +168,7 @@ class Windower:
             self._begin_stretch(chunk)
         self._held_until = chunk.stop
         if self._allowed:
-            self._held.append((chunk.samples[self._rows] - self._offsets).astype(np.float32))
+            self._held = [*self._held, (chunk.samples[self._rows] - self._offsets).astype(np.float32)]
         block = ceil(self._filter.block_seconds(len(self._rows)) / self._seconds)
         while self._allowed and self._edge(block) + self._filter.margin <= self._held_until:
             yield self._cut(block)
@@ -231,6 +237,38 @@ class Windower:
             np.subtract(samples, reference, out=samples, where=self._referential)
             usable &= ((members > 1) | ~self._referential.T) & (_rms(samples) > 1e-4 * before)
         samples[~usable] = 0
+
+
+class Step:
+    """A windower after one more chunk, and the windows that the chunk completed.
+
+    A step never changes and is remembered as long as its chunk, so encoders that preprocess alike filter only once.
+    """
+
+    def __init__(self, windower: Windower, chunk: EegChunk) -> None:
+        self._windower = copy(windower)
+        self.batches = list(self._windower.push(chunk))
+
+    @staticmethod
+    def first(settings: Preprocessing, chunk: EegChunk) -> "Step":
+        steps, key = _STEPS.setdefault(chunk, {}), settings.model_dump_json(include=set(Preprocessing.model_fields))
+        if key not in steps:
+            steps[key] = Step(Windower(settings, chunk), chunk)
+        return steps[key]
+
+    def then(self, chunk: EegChunk) -> "Step":
+        steps = _STEPS.setdefault(chunk, {})
+        if self not in steps:
+            steps[self] = Step(self._windower, chunk)
+        return steps[self]
+
+    @cached_property
+    def rest(self) -> list[Windows]:
+        """The windows that are left if the recording ends here."""
+        return list(copy(self._windower).flush())
+
+
+_STEPS: WeakKeyDictionary[EegChunk, dict[str | Step, Step]] = WeakKeyDictionary()
 
 
 def _rms(samples: np.ndarray) -> np.ndarray:

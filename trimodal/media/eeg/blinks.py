@@ -3,10 +3,10 @@
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 import numpy as np
 
+from trimodal.media.eeg.butterworth import forward_and_backward
 from trimodal.media.eeg.chunks import EegChunk
 from trimodal.worker import heartbeat
 
@@ -83,7 +83,7 @@ class _View:
         self._block, self._first = block, block[0][0]
         self._step = max(int(self._first.rate // _WORKING_RATE), 1)
         self._rate = self._first.rate / self._step
-        pieces = [_filtered(_decimated(_joined(stretch), self._step), self._rate, _BAND) for stretch in block]
+        pieces = [forward_and_backward(_decimated(_joined(one), self._step), self._rate, 2, _BAND) for one in block]
         self._edges = np.cumsum([0, *(piece.shape[1] for piece in pieces)])
         self._samples = np.hstack(pieces)
         self.rows = self._sound_rows()
@@ -114,12 +114,15 @@ class _View:
         return float(np.sqrt(np.quantile(np.mean(pieces**2, axis=1), 0.25))) or np.inf
 
     def fit(self) -> _Component | None:
-        from scipy.signal import find_peaks
-
         if not self.rows or self._edges[-1] < _SHORTEST_SECONDS * self._rate:
             return None
         floor = _BLINK_MICROVOLTS if self._first.calibrated else 0
         height = max(_BLINK_DEVIATIONS * self._between_blinks(self._eyes), floor)
+        high = np.flatnonzero(np.abs(self._eyes) >= height)
+        if not len(high) or np.ptp(high) < self._rate / 2:  # no room for two blinks, which spares a slow import
+            return None
+        from scipy.signal import find_peaks
+
         peaks, _ = find_peaks(np.abs(self._eyes), height, distance=self._rate / 2)
         if len(peaks) < _FEWEST_BLINKS:
             return None
@@ -171,7 +174,7 @@ def _ica(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _subtracted(stretch: list[EegChunk], component: _Component, spans: list[tuple[int, int]]) -> list[EegChunk]:
     """Takes out the component's whole deflection from its level on either side, so that offsets and drift stay."""
     samples, rate, first = np.hstack([chunk.samples for chunk in stretch]), stretch[0].rate, stretch[0].first
-    course = _filtered(component.weights @ samples, rate, _BAND[1])
+    course = forward_and_backward(component.weights @ samples, rate, 4, _BAND[1])
     for start, stop in spans:
         blink = course[start:stop]
         at, edge = np.arange(len(blink)), max(min(round(_TAPER_SECONDS * rate), len(blink) // 3), 1)
@@ -203,20 +206,3 @@ def _decimated(samples: np.ndarray, step: int) -> np.ndarray:
         return samples
     length = samples.shape[1] // step
     return samples[:, : length * step].reshape(len(samples), length, step) @ np.full(step, 1 / step)
-
-
-def _filtered(samples: np.ndarray, rate: float, edges: float | tuple[float, float]) -> np.ndarray:
-    from scipy.signal import sosfiltfilt
-
-    if not samples.shape[-1]:
-        return samples
-    padding = min(round(rate), samples.shape[-1] - 1)
-    return sosfiltfilt(_sections(rate, edges), samples - samples[..., :1], padtype="even", padlen=padding)
-
-
-@lru_cache(maxsize=16)
-def _sections(rate: float, edges: float | tuple[float, float]) -> np.ndarray:
-    from scipy.signal import butter
-
-    order, kind = (2, "bandpass") if isinstance(edges, tuple) else (4, "lowpass")
-    return butter(order, edges, kind, fs=rate, output="sos")

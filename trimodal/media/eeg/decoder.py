@@ -35,7 +35,7 @@ _ZERO_BELOW_AMPLITUDE = 0.2
 class EegDecoder(Decoder, FileSettings):
     """Gives the stretches that were recorded and are not marked bad. Each encoder filters and references for itself."""
 
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
     thread_safe: ClassVar[bool] = False  # MNE's warning filters and log level belong to the whole process
 
     gain: PositiveFloat | Literal["auto", "unknown"] = "auto"
@@ -89,6 +89,9 @@ class _Scalp:
         _check_size(recording, len(rows))
         timeline = Timeline(recording, labels, settings.bad_marks)
         self._recording, self._names, self._rows = recording, tuple(rows), list(rows.values())
+        # Readers take nearly as long for a second as for a minute, so a short recording is read once.
+        is_short = len(rows) * recording.length <= _CHUNK_VALUES
+        self._whole = recording.read(self._rows, 0, recording.length) if is_short else None
         self._bad = np.array([label in timeline.bad_labels for label in labels])
         if self._bad.all():
             raise UnusableError("all of its scalp channels are marked bad")
@@ -110,7 +113,8 @@ class _Scalp:
         self._reference = self._stored_reference(excerpts, np.median(amplitudes, axis=0), settings.stored_reference)
 
     def _read(self, start: int, stop: int) -> np.ndarray:
-        samples = self._recording.read(self._rows, start, stop)
+        whole = self._whole
+        samples = self._recording.read(self._rows, start, stop) if whole is None else whole[:, start:stop].copy()
         samples[self._bad] = 0
         broken = [name for name, total in zip(self._names, samples.sum(axis=1), strict=True) if not np.isfinite(total)]
         if broken:
