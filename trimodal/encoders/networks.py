@@ -1,9 +1,10 @@
-"""Running a pretrained speech or text model: exported once and on OpenVINO on a CPU, else in torch."""
+"""Running a pretrained model: exported once and on OpenVINO on a CPU, else in torch."""
 
 import json
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -19,26 +20,47 @@ Inputs = Mapping[str, np.ndarray]
 Network = Callable[[Inputs], np.ndarray]
 
 # Their exports are tested against torch at other lengths than the example's. Any other architecture runs in torch.
-_EXPORTED = ("hubert", "wav2vec2", "wavlm", "whisper", "bert", "roberta", "xlm-roberta", "mpnet")
+_EXPORTED = ("hubert", "wav2vec2", "wavlm", "bert", "roberta", "xlm-roberta", "mpnet")
 _EXPORT_FORMAT = 1
 _DEFAULT_LAYERS = 6
 
 
 def open_network(model: Model, precision: Precision, example: Inputs, depth: int | None = None) -> Network:
-    """The model's hidden states, as a function of inputs like the example. A finished export needs no torch."""
-    architecture = read_config(model).get("model_type")
+    """The model's hidden states, as a function of inputs like the example."""
 
     def in_torch() -> Any:
-        from trimodal.encoders.torch_networks import HiddenStates, WhisperStates
+        from trimodal.encoders.torch_networks import HiddenStates
 
-        torch_device()  # gives torch this job's threads
-        return (WhisperStates if architecture == "whisper" else HiddenStates)(model.path, depth)
+        return HiddenStates(model.path, depth)
 
+    return run_or_export(
+        model, in_torch, example, [depth], read_config(model).get("model_type") in _EXPORTED, precision
+    )
+
+
+def run_or_export(
+    model: Model,
+    in_torch: Callable[[], Any],
+    example: Inputs,
+    variant: Sequence[Any],
+    exportable: bool = True,
+    precision: Precision = "float32",
+) -> Network:
+    """The `FrozenNetwork` that `in_torch` makes of the model. A finished export needs no torch.
+
+    `variant` tells apart the networks that are made of one model.
+    """
     with loading(model):
-        if architecture not in _EXPORTED or not _runs_on_cpu():
-            return in_torch().on_device(torch_device(), precision)
-        folder = cache_folder("exported") / digest([_EXPORT_FORMAT, model.revision, depth, list(example)])
-        convert_once(folder, lambda scratch: in_torch().export(example, scratch / "model.onnx"))
+        if not exportable or not _runs_on_cpu():
+            device = torch_device()
+            return in_torch().on_device(device, precision)
+
+        def export(scratch: Path) -> None:
+            torch_device()  # gives torch this job's threads
+            in_torch().export(example, scratch / "model.onnx")
+
+        folder = cache_folder("exported") / digest([_EXPORT_FORMAT, model.revision, *variant, list(example)])
+        convert_once(folder, export)
         return OnnxNetwork(folder / "model.onnx", example, granted_resources().threads, precision == "bfloat16")
 
 

@@ -55,7 +55,7 @@ def read_whole(folder: Path, unused: tuple[str, ...], **settings: Any) -> Any:
 class FrozenNetwork(torch.nn.Module):
     """A function of named tensors that runs on any device, or is exported."""
 
-    fixed_axis: int | None = None
+    fixed_axes: tuple[int, ...] = ()
 
     def on_device(self, device: str, precision: str) -> Callable[[Mapping[str, np.ndarray]], np.ndarray]:
         dtype = getattr(torch, precision)
@@ -72,13 +72,13 @@ class FrozenNetwork(torch.nn.Module):
         return run
 
     def export(self, example: Mapping[str, np.ndarray], path: Path) -> None:
-        """Each axis that is longer than 1 in the example may have any length in the export, but `fixed_axis`."""
+        """Each axis that is longer than 1 in the example may have any length in the export, but the `fixed_axes`."""
         tensors = {name: torch.tensor(array) for name, array in example.items()}
         varying = {
             name: {
                 axis: torch.export.Dim.DYNAMIC
                 for axis, length in enumerate(array.shape)
-                if length > 1 and axis != self.fixed_axis
+                if length > 1 and axis not in self.fixed_axes
             }
             for name, array in example.items()
         }
@@ -127,7 +127,7 @@ class WhisperStates(FrozenNetwork):
     transformers' encoder insists on 30 s, so its parts are called in turn, with the position table cut to length.
     """
 
-    fixed_axis = 1
+    fixed_axes = (1,)
 
     def __init__(self, folder: Path, depth: int | None) -> None:
         super().__init__()

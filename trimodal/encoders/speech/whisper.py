@@ -1,12 +1,13 @@
 """Hidden states of Whisper's encoder, on windows of their own length."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 from trimodal.cache.models import Model, ModelRef, fetch
-from trimodal.encoders.networks import Network, layer_numbers, open_network, read_config
+from trimodal.encoders.networks import Network, layer_numbers, read_config, run_or_export
 from trimodal.encoders.speech.windows import HOP, AudioBuffer, WindowedEncoder, Windows
 from trimodal.errors import UserError
 from trimodal.media.speech.audio import RATE
@@ -53,7 +54,13 @@ class Whisper(WindowedEncoder):
 @lru_cache(maxsize=2)
 def _network(model: Model, depth: int, bands: int, granted: Resources) -> Network:
     """`granted` is here to tell the cache's entries apart."""
-    return open_network(model, "float32", {"input_features": np.zeros((1, bands, 50), np.float32)}, depth)
+
+    def in_torch() -> Any:
+        from trimodal.encoders.torch_networks import WhisperStates
+
+        return WhisperStates(model.path, depth)
+
+    return run_or_export(model, in_torch, {"input_features": np.zeros((1, bands, 50), np.float32)}, [depth])
 
 
 def log_mel(samples: np.ndarray, bands: int) -> np.ndarray:
