@@ -19,6 +19,7 @@ import psutil
 from threadpoolctl import threadpool_limits
 
 from trimodal.cache.disk import RECORDINGS, cache_folder, cache_root
+from trimodal.runtime import openvino, openvino_core
 
 T = TypeVar("T")
 
@@ -74,12 +75,18 @@ def show(case: str, plain_seconds: float, our_seconds: float, agreement: str = "
 
 @cache
 def peak_rate() -> float:
-    """Floating-point operations a second in NumPy's best large float32 matrix product on one core."""
-    size = 2048
-    matrix, product = np.random.default_rng(0).random((2, size, size), np.float32)
+    """Floating-point operations a second in the best float32 matrix product on one core, by NumPy or by OpenVINO."""
+    rows, size = 2048, 1024
+    rng, ov = np.random.default_rng(0), openvino()
+    matrix, weights = rng.random((rows, size), np.float32), rng.random((size, size), np.float32)
+    given = ov.opset13.parameter(matrix.shape, np.float32)
+    model = ov.Model([ov.opset13.matmul(given, weights, False, True)], [given])
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
+    request = openvino_core().compile_model(model, "CPU", settings).create_infer_request()
+    ways = partial(np.matmul, matrix, weights), partial(request.infer, [matrix], share_inputs=True, share_outputs=True)
     with threadpool_limits(1):
-        fastest = min(timed(partial(np.matmul, matrix, matrix, out=product), 1, cached=True)[0] for _ in range(5))
-    return 2 * size**3 / fastest
+        fastest = min(timed(way, 1, cached=True)[0] for way in ways * 20)
+    return 2 * rows * size**2 / fastest
 
 
 def show_rate(network: str, operations: float, seconds: float) -> None:
