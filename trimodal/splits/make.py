@@ -7,6 +7,7 @@ and balance from integer sums, so no platform or numpy version changes the outco
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import isqrt
 from typing import Any
 
@@ -64,6 +65,20 @@ class People:
         traits = np.hstack([np.zeros((len(index), 0), dtype=np.int64), *coded])
         return cls(np.array(list(index), dtype=object), stratum, level, sessions, traits, is_score)
 
+    @cached_property
+    def likeness(self) -> np.ndarray:
+        """Ranks by stratum, then level, then sessions. People who are alike in all three share one."""
+        order = np.lexsort(keys := np.stack([self.sessions, self.level, self.stratum]))
+        ranks = np.zeros(len(order), dtype=int)
+        ranks[order[1:]] = np.cumsum(np.diff(keys[:, order]).any(axis=0))
+        return ranks
+
+    @cached_property
+    def label_digest(self) -> str:
+        """Keys that followed from the seed alone would let anyone replay a published split, and read its labels."""
+        ranks = np.searchsorted(np.sort(self.level), self.level)
+        return hashlib.sha256(ranks.astype("<i8").tobytes()).hexdigest()
+
     def take(self, rows: np.ndarray) -> "People":
         columns = (self.ids, self.stratum, self.level, self.sessions, self.traits)
         ids, stratum, level, sessions, traits = (column[rows] for column in columns)
@@ -89,20 +104,23 @@ def _random_keys(key: str, count: int) -> np.ndarray:
 
 def _assign(people: People, pattern: np.ndarray, block_size: int, key: str) -> np.ndarray:
     """Permuted blocks: sort people by likeness, give them the partitions of `pattern`, and shuffle each block."""
-    # Keys that followed from the seed alone would let anyone replay a published split, and read the labels from it.
-    ranks = np.searchsorted(np.sort(people.level), people.level)
-    labels = hashlib.sha256(ranks.astype("<i8").tobytes()).hexdigest()
-    tie_keys, block_keys = _random_keys(f"{key}/{labels}", 2 * len(pattern)).reshape(2, -1)
-    order = np.lexsort((tie_keys, people.sessions, people.level, people.stratum))
+    tie_keys, block_keys = _random_keys(f"{key}/{people.label_digest}", 2 * len(pattern)).reshape(2, -1)
+    order = _sorted_by(people.likeness, tie_keys)
     stratum = people.stratum[order]
     first = np.searchsorted(stratum, stratum)
     blocks = first + (np.arange(len(order)) - first) // block_size
-    in_order = pattern[np.lexsort((block_keys, blocks))]
+    in_order = pattern[_sorted_by(blocks, block_keys)]
     if people.traits.size:
         _balance(in_order, people.traits[order], blocks if people.is_score else stratum)
     assigned = np.empty_like(in_order)
     assigned[order] = in_order
     return assigned
+
+
+def _sorted_by(groups: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """As `np.lexsort((keys, groups))` for distinct keys, in a fraction of its time: small integers sort by radix."""
+    by_key = np.argsort(keys)
+    return by_key[np.argsort(groups[by_key].astype(np.min_scalar_type(groups.max())), kind="stable")]
 
 
 def _balance(assigned: np.ndarray, traits: np.ndarray, groups: np.ndarray) -> None:
