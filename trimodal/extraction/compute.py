@@ -19,6 +19,8 @@ from trimodal.terminal import counted, progress
 K = TypeVar("K", bound=Hashable)
 
 _BATCH_BYTES = 2**21
+_WORTH_LOADING_BYTES = 2**15
+"""Less text than this takes a network hardly longer than another worker would take to load it."""
 _BATCH_TASKS = 64
 _FEWEST_BATCHES = 8
 _ALWAYS_FEW = 2
@@ -69,8 +71,11 @@ def _batches(tasks: Iterable[Task]) -> Iterator[list[Task]]:
     by_decoder: dict[str, list[tuple[int, Task]]] = defaultdict(list)
     for task in tasks:
         by_decoder[type(task.decoder).__name__].append((_size(task), task))
-    for sized in by_decoder.values():
+    # A few short texts go first, since they make a single batch, which should not be left to run alone at the end.
+    for sized in sorted(by_decoder.values(), key=lambda sized: sum(size for size, _ in sized) > _WORTH_LOADING_BYTES):
         room = min(_BATCH_BYTES, sum(size for size, _ in sized) / _FEWEST_BATCHES)
+        if any(task.revisions for _, task in sized):
+            room = max(room, _WORTH_LOADING_BYTES)
         batch: list[Task] = []
         used = 0
         for size, task in sorted(sized, key=lambda pair: -pair[0]):

@@ -49,13 +49,7 @@ class Chunk:
 
 class Chunker:
     def __init__(self, model: Model, most_tokens: int) -> None:
-        with loading(model):
-            self._tokenizer = _open_tokenizer(model)
-        if self._tokenizer.get_vocab_size() <= len(self._tokenizer.get_added_tokens_decoder()) + 1:
-            raise UserError(f"{model.path}: the tokenizer's files are missing. Save the tokenizer beside the model.")
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
-        self._tokenizer.encode_special_tokens = True  # a `[SEP]` that somebody typed is text
+        self._tokenizer = _tokenizer(model)
         self._unknown = [found for name in _UNKNOWN if (found := self._tokenizer.token_to_id(name)) is not None]
         self._lower = read_config(model, "sentence_bert_config.json").get("do_lower_case", False)
         probe = self._tokenizer.encode(_EVERYDAY_CHINESE)
@@ -65,7 +59,7 @@ class Chunker:
         self._before, self._after = int(own[0]), len(probe) - 1 - int(own[-1])
         self._room = most_tokens - self._before - self._after
         spelled_out = len(own) > 1.5 * len(_EVERYDAY_CHINESE) or np.isin(probe.ids, self._unknown).any()
-        self._lacks_chinese = spelled_out and self._tokenizer.get_vocab_size() > _FULL_VOCABULARY
+        self._lacks_chinese = spelled_out and self._tokenizer.get_vocab_size(with_added_tokens=False) > _FULL_VOCABULARY
 
     @property
     def summary_token(self) -> int:
@@ -106,6 +100,20 @@ class Chunker:
             cuts.append((start, end))
             start = end
         return cuts
+
+
+@lru_cache(maxsize=4)
+def _tokenizer(model: Model) -> Any:
+    """One for all encoders of a model: a multilingual one takes half a second and 300 MB."""
+    with loading(model):
+        tokenizer = _open_tokenizer(model)
+    # Counting with the added tokens would copy the whole vocabulary.
+    if tokenizer.get_vocab_size(with_added_tokens=False) <= len(tokenizer.get_added_tokens_decoder()) + 1:
+        raise UserError(f"{model.path}: the tokenizer's files are missing. Save the tokenizer beside the model.")
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    tokenizer.encode_special_tokens = True  # a `[SEP]` that somebody typed is text
+    return tokenizer
 
 
 def _open_tokenizer(model: Model) -> Any:

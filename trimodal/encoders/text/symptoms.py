@@ -3,11 +3,15 @@
 import re
 import tomllib
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 from importlib.resources import files
+from itertools import chain
+from typing import cast
 
 import numpy as np
 
+from trimodal.cache.disk import DiskCache, cache_folder
 from trimodal.cache.models import Model, ModelRef, fetch
 from trimodal.encoders.base import Gather, Sink
 from trimodal.encoders.text.base import TextEncoder, confidence, extent
@@ -35,25 +39,41 @@ class Symptoms(TextEncoder):
         return [ModelRef(self.model)]
 
     def open(self) -> Sink:
-        return Gather(self._measure)
+        return Gather(lambda turns: self._measure([turns])[0])
 
-    def _measure(self, turns: list[Turn]) -> Features | Missing:
+    def finish_all(self, sinks: Sequence[Sink]) -> list[Features | Missing]:
+        return self._measure([cast(Gather, sink).chunks for sink in sinks])
+
+    def _measure(self, texts: Sequence[Sequence[Turn]]) -> list[Features | Missing]:
+        """A sentence is embedded once, however many of the texts hold it."""
         centres = _centres(self.model, fetch(self.models()[0]))
-        said = Counter(sentence.strip() for turn in turns for sentence in _SENTENCE_END.split(turn.text))
-        lengths = {sentence: count * size for sentence, count in said.items() if (size := len(words(sentence)))}
-        vectors, weights, unread = [], [], Missing("it holds no words")
-        for length, found in zip(lengths.values(), _embed(self.model, list(lengths)), strict=True):
-            if isinstance(found, Missing):
-                unread = found
-                continue
-            vectors += list(found)
-            weights += [length / len(found)] * len(found)
-        if 2 * sum(weights) <= sum(lengths.values()):
-            return unread
-        present, absent = np.stack(vectors) @ centres.transpose(0, 2, 1)
-        values = _leanings(present, absent, np.array(weights) / sum(weights))
-        names = (*statements(), "all_symptoms")
-        return Features(values[None], extent(turns), names, confidence(turns))
+        lengths = [_sentence_lengths(turns) for turns in texts]
+        sentences = list(dict.fromkeys(chain.from_iterable(lengths)))
+        embedded = dict(zip(sentences, _embed(self.model, sentences), strict=True))
+        return [_features(turns, own, embedded, centres) for turns, own in zip(texts, lengths, strict=True)]
+
+
+def _sentence_lengths(turns: Sequence[Turn]) -> dict[str, int]:
+    """How many words each sentence adds to the text, its repetitions included."""
+    said = Counter(sentence.strip() for turn in turns for sentence in _SENTENCE_END.split(turn.text))
+    return {sentence: count * size for sentence, count in said.items() if (size := len(words(sentence)))}
+
+
+def _features(
+    turns: Sequence[Turn], lengths: Mapping[str, int], embedded: Mapping[str, np.ndarray | Missing], centres: np.ndarray
+) -> Features | Missing:
+    vectors, weights, unread = [], [], Missing("it holds no words")
+    for sentence, length in lengths.items():
+        if isinstance(found := embedded[sentence], Missing):
+            unread = found
+            continue
+        vectors += list(found)
+        weights += [length / len(found)] * len(found)
+    if 2 * sum(weights) <= sum(lengths.values()):
+        return unread
+    present, absent = np.stack(vectors) @ centres.transpose(0, 2, 1)
+    values = _leanings(present, absent, np.array(weights) / sum(weights))
+    return Features(values[None], extent(turns), (*statements(), "all_symptoms"), confidence(turns))
 
 
 def _leanings(present: np.ndarray, absent: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -75,10 +95,10 @@ def statements() -> dict[str, dict[str, list[str]]]:
 
 @lru_cache(maxsize=2)
 def _centres(name: str, model: Model) -> np.ndarray:
-    """(Present, absent) x symptoms x width. A unit vector times a row is its mean cosine to those statements.
-
-    `model` is here to tell the cache's entries apart.
-    """
+    """(Present, absent) x symptoms x width. A unit vector times a row is its mean cosine to those statements."""
+    kept = DiskCache(cache_folder("exported") / "symptoms")
+    if entry := kept.get(key := [model.revision, Symptoms.version, Bert.version, list(statements().items())]):
+        return entry[1]["centres"]
 
     def centre(sentences: list[str]) -> np.ndarray:
         vectors = [found for found in _embed(name, sentences) if not isinstance(found, Missing)]
@@ -86,7 +106,9 @@ def _centres(name: str, model: Model) -> np.ndarray:
             raise UserError(f"{name}: it cannot read the symptom statements. Name a model that also knows English.")
         return np.concatenate(vectors).mean(axis=0)
 
-    return np.array([[centre(sides[side]) for sides in statements().values()] for side in ("present", "absent")])
+    centres = np.array([[centre(sides[side]) for sides in statements().values()] for side in ("present", "absent")])
+    kept.put(key, None, {"centres": centres})
+    return centres
 
 
 def _embed(name: str, sentences: list[str]) -> list[np.ndarray | Missing]:
