@@ -1,6 +1,6 @@
 import pytest
 
-from trimodal.names import SystemName, subsets
+from trimodal.names import SystemName, absent_in, degradation_in, missing_condition, subsets
 
 
 @pytest.mark.parametrize(
@@ -27,3 +27,10 @@ def test_the_same_rule_over_other_modalities():
 def test_subsets_come_smallest_first():
     assert subsets("abc", 2) == [("a", "b"), ("a", "c"), ("b", "c"), ("a", "b", "c")]
     assert subsets("ab", 0, 1) == [(), ("a",), ("b",)]
+
+
+def test_a_condition_falls_into_its_parts():
+    assert absent_in(missing_condition({"text", "face"})) == ["face", "text"]
+    assert degradation_in("degraded:audio_noise-1e-05") == ("audio_noise", 1e-5)
+    assert degradation_in("degraded:low-pass-0.5") == ("low-pass", 0.5)  # a plug-in's kind
+    assert (absent_in("degraded:audio_noise-1"), degradation_in("missing:face")) == ([], None)

@@ -1,5 +1,6 @@
-"""The names of systems, and the subsets of modalities that they cover."""
+"""The names of systems and conditions, and the subsets of modalities that they cover."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -9,6 +10,8 @@ T = TypeVar("T")
 OBSERVED = "observed"
 """The condition in which nothing is masked or degraded."""
 _CONTROLS = ("shortcut", "baseline")
+_DEGRADED = re.compile(r"degraded:(.+?)-([\d.]+(?:e-\d+)?)")
+"""A plug-in's kind may have hyphens, and so has a very small strength."""
 
 
 @dataclass(frozen=True)
@@ -54,11 +57,31 @@ class SystemName:
         """The name of the system that has the same rule and other modalities."""
         return fused_name(modalities, self.rule)
 
+    def without_face(self) -> str:
+        return self.over(set(self.modalities) - {"face"})
+
 
 def fused_name(modalities: Iterable[str], rule: str) -> str:
     """One modality needs no rule."""
     ordered = sorted(modalities)
     return "+".join(ordered) + (f":{rule}" if len(ordered) > 1 else "")
+
+
+def missing_condition(absent: Iterable[str]) -> str:
+    """`missing:face+speech`, the condition in which those modalities are masked."""
+    return "missing:" + "+".join(sorted(absent))
+
+
+def absent_in(condition: str) -> list[str]:
+    """The modalities that a condition masks, if any."""
+    sort, _, absent = condition.partition(":")
+    return absent.split("+") if sort == "missing" else []
+
+
+def degradation_in(condition: str) -> tuple[str, float] | None:
+    """The kind and the strength of a condition such as `degraded:audio_noise-0.5`. None for any other condition."""
+    found = _DEGRADED.fullmatch(condition)
+    return (found[1], float(found[2])) if found else None
 
 
 def subsets(members: Sequence[T], smallest: int = 1, largest: int | None = None) -> list[tuple[T, ...]]:

@@ -6,7 +6,7 @@ from trimodal.cross_validation.systems import Condition, System
 from trimodal.errors import UserError, suggest
 from trimodal.fusion.base import Rule
 from trimodal.fusion.late import Weighted
-from trimodal.names import SystemName, fused_name, subsets
+from trimodal.names import SystemName, fused_name, missing_condition, subsets
 from trimodal.recipe.recipe import Recipe
 
 
@@ -38,7 +38,7 @@ def define_systems(recipe: Recipe, feature_sets: Collection[str]) -> tuple[list[
 def missing_conditions(recipe: Recipe, modalities: Sequence[str]) -> list[Condition]:
     most = {"none": 0, "each": 1, "all": len(modalities)}[recipe.settings.conditions.missing]
     masked = subsets(sorted(modalities), 1, min(most, len(modalities) - 1))
-    return [Condition(f"missing:{'+'.join(absent)}", frozenset(absent)) for absent in masked]
+    return [Condition(missing_condition(absent), frozenset(absent)) for absent in masked]
 
 
 def _heads(recipe: Recipe, feature_sets: Collection[str]) -> Iterator[System]:

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from trimodal.learning.target import Kind
-from trimodal.names import OBSERVED, SystemName, subsets
+from trimodal.names import OBSERVED, SystemName, missing_condition, subsets
 from trimodal.stats.bootstrap import as_arrays
 
 _SUREST = 1e-6
@@ -21,8 +21,8 @@ def fit_spreads(predictions: pd.DataFrame, kind: Kind, primary: str) -> dict[str
     groups, name = scored.groupby(["system", "condition"]).indices, SystemName.parse(primary)
     spreads = {}
     for subset in subsets(name.modalities):
-        absent = "+".join(modality for modality in name.modalities if modality not in subset)
-        masked, ablated = (primary, f"missing:{absent}"), (name.over(subset), OBSERVED)
+        masked = primary, missing_condition(set(name.modalities) - set(subset))
+        ablated = name.over(subset), OBSERVED
         if (rows := groups.get(masked, groups.get(ablated))) is not None:
             spreads["+".join(subset)] = _spread(scored.iloc[rows], kind)
     return spreads

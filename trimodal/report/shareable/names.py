@@ -12,7 +12,7 @@ from typing import Any
 from trimodal.cache.disk import digest
 from trimodal.files import shipped
 from trimodal.media.headers import HEADER_FACTS
-from trimodal.names import OBSERVED, SystemName, fused_name
+from trimodal.names import OBSERVED, SystemName, absent_in, degradation_in, fused_name, missing_condition
 
 _PLAIN = re.compile(r"[\w .,'()<>=≤≥+-]*")
 _WORD = re.compile(r"[^\W\d_]+")
@@ -79,12 +79,11 @@ class Aliases:
         return fused_name(modalities, self.name("rule", parts.rule))
 
     def condition(self, name: str) -> str:
-        sort, _, detail = name.partition(":")
-        if sort == "missing":
-            return f"missing:{self.modalities(detail)}"
-        if sort == "degraded":
-            kind, _, strength = detail.partition("-")
-            return f"degraded:{self.name('degradation', kind)}-{float(strength):g}"
+        if absent := absent_in(name):
+            return missing_condition(map(self.modality, absent))
+        if degradation := degradation_in(name):
+            kind, strength = degradation
+            return f"degraded:{self.name('degradation', kind)}-{strength:g}"
         return name if name == OBSERVED else self._alias("condition", name)
 
     def feature(self, name: str) -> str:
@@ -119,10 +118,15 @@ def corpus_title(layout: str) -> str:
     return READERS.find(layout).title if layout in READERS.kinds() and layout not in _GENERAL_LAYOUTS else ""
 
 
+def corpus_folder(path: str | Path | None) -> str:
+    """The name of the folder that a run's data lie in. `path` is that folder, or a manifest in it."""
+    data = PureWindowsPath(path or "")  # which knows both separators
+    return data.parent.name if data.suffix.lower() == ".csv" else data.name
+
+
 def shareable_corpus_name(layout: str, path: str | Path | None) -> str:
     """A released corpus's title, or else the folder's name if it consists of known words. It may be empty."""
-    folder = PureWindowsPath(path or "")
-    name = folder.parent.name if folder.suffix.lower() == ".csv" else folder.name
+    name = corpus_folder(path)
     return corpus_title(layout) or (name if is_public(name) else "")
 
 
