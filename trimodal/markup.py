@@ -2,7 +2,9 @@
 
 import html
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from math import isnan
+from typing import Any
 
 _MOST_DECIMALS = 9
 """Anything smaller is the rounding error of a zero."""
@@ -22,6 +24,12 @@ def figure(value: float, sign: str = "", digits: int = 2) -> str:
     """That many decimals, or as many more as show on which side of zero it lies."""
     shown = next((more for more in range(digits, _MOST_DECIMALS + 1) if round(value, more)), digits)
     return f"{value:{sign}z.{shown}f}"
+
+
+def with_limits(row: Mapping[Any, Any], digits: int = 2) -> str:
+    """`0.81 (0.70 to 0.90)`, from a row's `value`, `low` and `high`. `digits` are those of the value."""
+    limits = "" if isnan(row["low"]) or isnan(row["high"]) else f" ({figure(row['low'])} to {figure(row['high'])})"
+    return figure(row["value"], digits=digits) + limits
 
 
 def markdown_text(text: str) -> str:

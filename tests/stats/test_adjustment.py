@@ -14,6 +14,7 @@ from trimodal.report.verdicts import headline, sentences
 from trimodal.stats.balancing import propensities
 from trimodal.stats.covariates import as_covariate, visit_order
 from trimodal.stats.scoring import score_predictions
+from trimodal.stats.settings import EvidenceSettings
 
 UNTESTED = {"evidence.permutations": 0}
 
@@ -156,7 +157,7 @@ def test_the_adjusted_auc_is_the_overlap_weighted_one():
     table = predictions(labels, **systems)
     covariates = table[["participant", "session"]].head(400).assign(site=site)
     adjusted = (
-        score_predictions(table, "binary", "a", covariates=covariates)
+        score_predictions(table, "binary", ("0", "1"), "a", EvidenceSettings(), covariates=covariates)
         .tables["adjusted"]
         .set_index(["system", "metric"])
     )

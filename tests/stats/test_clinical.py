@@ -28,7 +28,7 @@ def tables():
     covariates = table[["participant", "session"]].assign(
         sex=np.where(np.arange(300) % 3, "female", "male"), age=(40 + 10 * logit(RISK)).round()
     )
-    return score_predictions(table, "binary", "a", SETTINGS, covariates=covariates, classes=("well", "ill")).tables
+    return score_predictions(table, "binary", ("well", "ill"), "a", SETTINGS, covariates=covariates).tables
 
 
 def test_predictive_values_of_the_textbook():
@@ -114,7 +114,7 @@ def test_a_covariate_that_only_follows_the_label_is_not(classes):
 
 @pytest.mark.filterwarnings("error")
 def test_classes_without_probabilities_claim_no_more():
-    scores = score_predictions(predictions(Y, a=P).assign(probability=np.nan), "binary", "a", SETTINGS)
+    scores = score_predictions(predictions(Y, a=P).assign(probability=np.nan), "binary", ("0", "1"), "a", SETTINGS)
     tables = scores.tables
     assert scores.metric == "balanced_accuracy"
     assert tables["metrics"].set_index("metric").loc[["auc", "brier"], "value"].isna().all()
@@ -126,6 +126,6 @@ def test_classes_without_probabilities_claim_no_more():
 @pytest.mark.parametrize(("labels", "stated"), [(np.nan, 0.3), (1, 0.3), (np.arange(8) % 2, np.nan)])
 def test_nobody_to_score_or_one_class_is_no_error(labels, stated):
     table = predictions(np.ones(8) * labels, a=np.full(8, stated))
-    tables = score_predictions(table, "binary", "a", SETTINGS).tables
+    tables = score_predictions(table, "binary", ("0", "1"), "a", SETTINGS).tables
     assert tables["metrics"].query("metric == 'auc'")["value"].isna().all()
     assert "nan" not in str(answers(tables, "a", "the label", [], SETTINGS.permutations))

@@ -7,6 +7,7 @@ import pytest
 import trimodal
 from tests.support.predictions import cohort, predictions, run
 from trimodal.stats.scoring import metric_table, score_predictions
+from trimodal.stats.settings import EvidenceSettings
 from trimodal.stats.shuffling import holm
 
 UNTESTED = {"evidence.permutations": 0}
@@ -24,7 +25,7 @@ def test_two_positives_widen_the_interval_and_withhold_that_of_a_gain():
     table = predictions(
         labels, **{"face+speech:weighted": 0.1 + 0.8 * labels, "face": 0.1 + 0.8 * labels, "speech": np.full(60, 0.5)}
     )
-    tables = score_predictions(table, "binary", "face+speech:weighted").tables
+    tables = score_predictions(table, "binary", ("0", "1"), "face+speech:weighted", EvidenceSettings()).tables
     assert tables["metrics"].query("metric == 'auc'")["low"].iloc[0] < 0.5
     gain = tables["increments"].iloc[0]
     assert gain["gain"] == 0.5 and np.isnan(gain["low"]) and gain["effect"] == "not shown"

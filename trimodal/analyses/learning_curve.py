@@ -18,22 +18,18 @@ PARTS = 4
 
 def learning_curve(fitted: FittedSystems) -> Analysis:
     """The primary system, and the same rule without the face, on a quarter, a half and three quarters of each fold."""
-    primary, experiment = SystemName.parse(fitted.primary), fitted.experiment
-    wanted = dict.fromkeys([fitted.primary, primary.over(set(primary.modalities) - {"face"})])
+    experiment = fitted.experiment
+    wanted = dict.fromkeys([fitted.primary, SystemName.parse(fitted.primary).without_face()])
     shown = [system for name in wanted for system in fitted.systems if system.name == name]
     needed = {part.name for system in shown for part in lineage(fitted.systems, system.name)}
-    rows = []
+    systems, rows = [one for one in fitted.systems if one.name in needed], []
     for parts in range(1, PARTS + 1):
         folds = [_smaller(fold, experiment, parts) for fold in experiment.folds]
         if not all(can_learn_from(experiment.target.take(one.train), experiment.people[one.train]) for one in folds):
             continue
-        systems, known = (
-            [one for one in fitted.systems if one.name in needed],
-            fitted.results if parts == PARTS else {},
-        )
-        arrays = fitted.arrays(
-            shown, cross_predict(systems, replace(experiment, folds=folds), fitted.pool, known=known)
-        )
+        known = fitted.results if parts == PARTS else {}
+        results = cross_predict(systems, replace(experiment, folds=folds), fitted.pool, known=known)
+        arrays = fitted.arrays(shown, results)
         metric, people = gain_metric(arrays), np.mean([len(np.unique(experiment.people[one.train])) for one in folds])
         scores = arrays.metrics()[metric]
         rows += [(name, round(people), metric, *scores.row(at), arrays.n[at]) for at, name in enumerate(arrays.systems)]

@@ -7,7 +7,7 @@ import pandas as pd
 from trimodal.analyses.base import Analysis, FittedSystems, spread_text
 from trimodal.analyses.settings import Publication
 from trimodal.cross_validation.loop import seed_predictions
-from trimodal.markup import figure
+from trimodal.markup import with_limits
 from trimodal.names import OBSERVED
 from trimodal.stats.clinical import two_classes
 from trimodal.stats.scoring import METRIC_COLUMNS, metric_rows, seed_table
@@ -29,7 +29,7 @@ def derived_binary(fitted: FittedSystems) -> Analysis:
     table = pd.DataFrame(metric_rows(arrays), columns=METRIC_COLUMNS).drop(columns=["condition", "sessions"])
     contrast = f"'{target.classes[0]}' against the other levels"
     own = table[(table["system"] == fitted.primary) & table["metric"].isin(["accuracy", "macro_f1"])]
-    figures = [f"{row.metric} {row.value:.3f} ({figure(row.low)} to {figure(row.high)})" for row in own.itertuples()]
+    figures = [f"{row['metric']} {with_limits(row, digits=3)}" for row in own.to_dict("records")]
     return Analysis(
         _TITLE,
         [f"The same predictions, read as {contrast}. Nothing was fitted again."],
@@ -58,7 +58,7 @@ def beside_published(
     """The terminal gets the first publication alone."""
     ours: dict[tuple[str, str], tuple[float, float]] = {}
     for name, prefix in _PREFIXES.items():
-        for row in tables[name].to_dict("records") if name in tables else ():
+        for row in tables.get(name, pd.DataFrame()).to_dict("records"):
             if row.get("condition", OBSERVED) == OBSERVED:
                 ours.setdefault((row["system"], prefix + row["metric"]), (row["fold_mean"], row["fold_sd"]))
     rows = [

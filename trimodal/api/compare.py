@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from trimodal.errors import UserError, suggest
-from trimodal.names import OBSERVED
 from trimodal.results.result import Result
 from trimodal.stats.bootstrap import PredictionArrays
 from trimodal.stats.comparison import paired_tests, rank_systems
 from trimodal.stats.increments import gain_metric
+from trimodal.stats.scoring import observed_rows
 
 _MUST_AGREE = {
     "score different people": ["participant", "session"],
@@ -84,7 +84,7 @@ def _rows_of(result: Result, name: str, system: str) -> pd.DataFrame:
     table = result.predictions
     if system not in (known := set(table["system"])):
         raise UserError(f"{name}: it has no system '{system}'. {suggest(system, known)}")
-    rows = table[(table["system"] == system) & (table["condition"] == OBSERVED) & table["label"].notna()]
+    rows = observed_rows(table, system).dropna(subset="label")
     if rows.empty:
         raise UserError(f"{name}: nobody whom it tested has a label, so there is nothing to compare.")
     # Folds and repeats are numbered afresh, since one split file may count from 0 and another from 1.

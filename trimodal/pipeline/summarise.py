@@ -61,10 +61,10 @@ def summarise(
     scores = score_predictions(
         predictions,
         target.kind,
+        target.classes,
         primary,
         settings,
         covariates=covariates,
-        classes=target.classes,
         stages=stages,
         tests=tests,
         confounders=confounders,

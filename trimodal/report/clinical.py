@@ -5,20 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from trimodal.names import SystemName
+from trimodal.names import OBSERVED, SystemName
 from trimodal.report import figures
-from trimodal.report.content import (
-    Picture,
-    Run,
-    Section,
-    Table,
-    cell,
-    counts,
-    decimals,
-    intervals,
-    p_values,
-    table,
-)
+from trimodal.report.content import Picture, Run, Section, Table, counts, decimals, intervals, p_values, table
 from trimodal.report.words import metric_name
 from trimodal.stats.descriptives import FEWEST_IN_A_GROUP
 
@@ -35,7 +24,7 @@ def clinical_section(run: Run) -> Section:
     }
     predictive = {
         "prevalence": [
-            f"{share:.0%} ({source})" for share, source in zip(values["prevalence"], values["source"], strict=True)
+            f"{value:.0%} ({source})" for value, source in zip(values["prevalence"], values["source"], strict=True)
         ],
         "positive predictive value": intervals(values, "ppv", "ppv_", percent=True),
         "negative predictive value": intervals(values, "npv", "npv_", percent=True),
@@ -43,20 +32,14 @@ def clinical_section(run: Run) -> Section:
     ordered = run.info["target"]["kind"] == "ordered"
     return Section(
         "Clinical reading",
-        [
-            "Curves and predictive values set the lowest class against the others." if ordered else "",
-        ],
+        ["Curves and predictive values set the lowest class against the others."] if ordered else [],
         [
             *_discrimination(run),
             *_reliability(run),
             *_net_benefit(run),
             *_per_class(run),
             *_confusion(run),
-            *table(
-                "calibration",
-                "Calibration: ideally intercept 0 and slope 1.",
-                measures,
-            ),
+            *table("calibration", "Calibration: ideally intercept 0 and slope 1.", measures),
             *table(
                 "predictive_values",
                 "Predictive values with 95% intervals, if sensitivity and specificity carry over to that prevalence.",
@@ -68,8 +51,7 @@ def clinical_section(run: Run) -> Section:
 
 def _discrimination(run: Run) -> list[Picture]:
     groups = run.tables["curves"].groupby("system", sort=False)
-    primary = SystemName.parse(run.primary)
-    faceless = primary.over(set(primary.modalities) - {"face"})
+    faceless = SystemName.parse(run.primary).without_face()
     alone = "" if SystemName.parse(faceless).rule else f" ({faceless})"
     labels = {faceless: f"without the face{alone}", run.primary: "primary"}
     by_system = {labels.get(str(name), str(name)): rows for name, rows in groups}
@@ -170,8 +152,8 @@ def shortcuts_section(run: Run) -> Section:
     facts = run.tables["acquisition"]
     headers = {
         "fact": facts["covariate"],
-        "balanced accuracy" if run.has_classes else "R²": [cell(value, 2) for value in facts["value"]],
-        "chance": [cell(value, 2) for value in facts["chance"]],
+        "balanced accuracy" if run.has_classes else "R²": decimals(facts["value"], 2),
+        "chance": decimals(facts["chance"], 2),
         "p, Holm": p_values(facts["p_holm"]),
         "people": facts["n"],
         "follows the label": facts["flagged"].tolist(),
@@ -225,20 +207,19 @@ def _gaps(run: Run) -> list[Table | Picture]:
 
 def coverage_section(run: Run) -> Section:
     rows, risks = run.tables["coverage"], run.tables["risk_coverage"]
-    own = (rows["system"] == run.primary) & (rows["condition"] == "observed")
+    own = (rows["system"] == run.primary) & (rows["condition"] == OBSERVED)
     caption = "Sessions without a prediction stay in the denominators of these 95% intervals."
     if (rows[own & (rows["covariate"] == "all")]["coverage"] == 1).any():  # then every group's row would say the same
         rows = rows[~own | (rows["covariate"] == "all")]
         own = own[rows.index]
 
-    def listed(part: pd.DataFrame, labels: list[str]) -> dict:
-        shares = intervals(part, "coverage", percent=True)
+    def columns(part: pd.DataFrame, labels: list[str]) -> dict:
         return {
             "of": labels,
             "people": part["people"],
             "sessions": counts(part["sessions"]),
             "answered": counts(part["answered"]),
-            "coverage": shares,
+            "coverage": intervals(part, "coverage", percent=True),
         }
 
     groups = [
@@ -251,22 +232,19 @@ def coverage_section(run: Run) -> Section:
         for system, condition in others[["system", "condition"]].to_numpy()
     ]
     parts: list[Table | Picture] = [
-        *table("coverage", f"The primary system. {caption}", listed(rows[own], groups)),
+        *table("coverage", f"The primary system. {caption}", columns(rows[own], groups)),
         *table(
             "coverage_by_condition",
             "Coverage of each modality, and in each condition.",
-            listed(others, names),
+            columns(others, names),
             folded=True,
         ),
     ]
     if len(risks):
         series = {f"by {name}": (part["coverage"], part["risk"]) for name, part in risks.groupby("ranking", sort=False)}
         picture = figures.curves(series, ("coverage", "error rate" if run.has_classes else "MAE"), xlim=(0, 1.02))
-        parts.append(
-            Picture(
-                "risk_coverage", f"Error when only the best sessions, {' or '.join(series)}, are answered.", picture
-            )
-        )
+        caption = f"Error when only the best sessions, {' or '.join(series)}, are answered."
+        parts.append(Picture("risk_coverage", caption, picture))
     return Section("Coverage", parts=parts)
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from trimodal.markup import figure
+from trimodal.names import OBSERVED
 from trimodal.report.shareable.view import Shareable
 
 if TYPE_CHECKING:
@@ -34,13 +35,17 @@ class Run(Shareable):
     @property
     def headline_metrics(self) -> list[str]:
         """The metric that gains are measured in, then the field's usual one."""
-        usual = ["macro_f1"] if self.has_classes else ["mae"]
-        return [self.info["evidence"]["metric"], *usual]
+        return [self.info["evidence"]["metric"], "macro_f1" if self.has_classes else "mae"]
 
-    def scores(self, metric: str, condition: str = "observed") -> pd.DataFrame:
-        """Indexed by system."""
+    @property
+    def is_from_first_release(self) -> bool:
+        """That release adjusted for no covariate, and some of its methods were others."""
+        return "covariates" not in self.info["evidence"]
+
+    def scores(self, metric: str) -> pd.DataFrame:
+        """With nothing masked or degraded, indexed by system."""
         metrics = self.tables["metrics"]
-        return metrics[(metrics["metric"] == metric) & (metrics["condition"] == condition)].set_index("system")
+        return metrics[(metrics["metric"] == metric) & (metrics["condition"] == OBSERVED)].set_index("system")
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,8 +95,8 @@ def cell(value: Any, digits: int = 3) -> str:
     return figure(value, digits=digits) if isinstance(value, float) else str(value)
 
 
-def decimals(values: Iterable[float]) -> list[str]:
-    return [cell(float(value)) for value in values]
+def decimals(values: Iterable[float], digits: int = 3) -> list[str]:
+    return [cell(float(value), digits) for value in values]
 
 
 def counts(values: Iterable[float]) -> list[str]:

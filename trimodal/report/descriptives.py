@@ -41,10 +41,7 @@ def baselines_section(run: Run) -> Section:
     columns["always the largest class" if run.has_classes else "always the mean"] = decimals(no_skill["constant"])
     columns["random guesses"] = decimals(no_skill["random"])
     caption = "The primary system, with 95% intervals, beside two systems of no skill."
-    return Section(
-        "Adjusted scores and no-skill baselines",
-        parts=table("no_skill", caption, columns),
-    )
+    return Section("Adjusted scores and no-skill baselines", parts=table("no_skill", caption, columns))
 
 
 def visits_section(run: Run) -> Section:

@@ -17,16 +17,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 PRIMARY, OTHER, CAUTION, FAINT = "#0b5cad", "#3d4652", "#b4530a", "#9aa3ad"
-_SERIES = (
-    PRIMARY,
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#e69f00",
-    "#56b4e9",
-    "#7a5195",
-    OTHER,
-)  # safe for colour blindness
+_SERIES = (PRIMARY, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195", OTHER)
+"""Safe for colour blindness."""
 _DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1.5, 1, 1.5)))
 _STYLE: Any = {
     "font.size": 9,
@@ -189,22 +181,14 @@ def presence_grid(present: pd.DataFrame, scores: pd.DataFrame, higher_is_better:
 
 
 def _lines(ax: Axes, series: Mapping[str, tuple[Any, Any]], marked: bool) -> None:
+    marker = "o" if marked else ""
     for position, ((x, y), colour, dashes) in enumerate(zip(series.values(), cycle(_SERIES), cycle(_DASHES))):
-        width, marker = 1.2 if position else 2, "o" if marked else ""
-        ax.plot(
-            x,
-            y,
-            color=colour,
-            linestyle=dashes,
-            linewidth=width,
-            marker=marker,
-            markersize=3.5,
-            zorder=2 + (not position),
-        )
+        width, layer = (1.2, 2) if position else (2, 3)  # the first is thicker, and on top
+        ax.plot(x, y, color=colour, linestyle=dashes, linewidth=width, marker=marker, markersize=3.5, zorder=layer)
 
 
 def _figure(
-    width: float, height: float, margins: tuple[float, float, float, float], columns: int, rows: int = 1
+    width: float, height: float, margins: tuple[float, float, float, float], columns: int, rows: int
 ) -> tuple[Figure, list[Axes]]:
     """Inches; the margins are left, bottom, right and top."""
     left, bottom, right, top = margins

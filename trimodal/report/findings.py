@@ -8,10 +8,11 @@ import pandas as pd
 
 from trimodal.corpora.acquisition import PERMUTATIONS
 from trimodal.learning.decision import DecisionSettings
+from trimodal.markup import with_limits
 from trimodal.names import OBSERVED, SystemName
 from trimodal.report.flags import ranked_flags
 from trimodal.report.verdicts import sentences
-from trimodal.report.words import listed, metric_name, p_value, with_limits
+from trimodal.report.words import USUAL_FOR_CLASSES, USUAL_FOR_SCORES, listed, metric_name, p_value
 from trimodal.stats.increments import BASELINES, MEAN, REST, UNADJUSTED
 from trimodal.stats.settings import ALPHA
 
@@ -78,10 +79,7 @@ def answers(
         ],
         "face": said.pop("face", []),
         "channels": [" ".join(own) for own in said.values()],
-        "distrust": [
-            *ranked_flags(rows),
-            *_cautions(everyone[0], shuffled, increments, permutations),
-        ],
+        "distrust": [*ranked_flags(rows), *_cautions(everyone[0], shuffled, increments, permutations)],
     }
 
 
@@ -132,8 +130,7 @@ def _figure(row: Any) -> str:
 
 
 def _performance(scores: Mapping[tuple[str, str], Any], primary: str, shuffled: list[Any]) -> Iterator[str]:
-    classes = (primary, "macro_f1") in scores
-    shown = ("auc", "macro_f1", "sensitivity", "specificity") if classes else ("mae", "rmse", "ccc")
+    shown = USUAL_FOR_CLASSES if (primary, "macro_f1") in scores else USUAL_FOR_SCORES
     figures = [
         f"{metric_name(name)} {with_limits(row)}"
         for name in shown

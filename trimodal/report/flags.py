@@ -9,9 +9,10 @@ from math import isnan
 from typing import Any
 
 from trimodal.corpora.acquisition import describe_fact
-from trimodal.markup import figure
+from trimodal.markup import figure, with_limits
 from trimodal.media.headers import TEXT_ORIGIN
-from trimodal.report.words import interval, listed, metric_name, p_value, with_limits
+from trimodal.report.words import interval, listed, metric_name, p_value
+from trimodal.stats.increments import improvement
 
 Row = Mapping[str, Any]
 Flag = tuple[float, str]
@@ -47,7 +48,7 @@ def _headers(flagged: Sequence[Row]) -> Iterator[Flag]:
 def _shortcuts(rows: Sequence[Row]) -> Iterator[Flag]:
     """Those that clearly beat chance, and those that do as well as the primary system, clearly or not."""
     for row in rows:
-        better = -1 if row["metric"] == "rmse" else 1
+        better = improvement(row["metric"])
         lead, primary_lead = (better * (row[name] - row["chance"]) for name in ("value", "primary_value"))
         as_good = better * (row["value"] - row["primary_value"]) >= 0 and (isnan(lead) or lead > 0)
         reached = 1 if as_good else lead / primary_lead if lead > 0 else 0

@@ -8,12 +8,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from trimodal.names import SystemName
+from trimodal.names import SystemName, absent_in, degradation_in
 from trimodal.report.citations import as_plain, references
 from trimodal.report.content import Run, Section, table
 from trimodal.report.shareable.names import corpus_title
 from trimodal.report.words import listed, modality_name
 from trimodal.stats.descriptives import FEWEST_IN_A_GROUP
+from trimodal.stats.scoring import observed_rows
 
 _SCORED = {
     "cross-validation": "the test participants of each fold",
@@ -116,7 +117,7 @@ def _data(run: Run) -> Iterator[str]:
     if (cutoff := run.info["target"]["cutoff"]) is not None and run.has_classes:
         cutoffs = [f"{one:g}" for one in (cutoff if isinstance(cutoff, list | tuple) else [cutoff])]
         yield f"The score was cut into classes at {listed(cutoffs)}; a score equal to a cut-off fell in the higher one."
-    if len(own := run.tables["metrics"].query("system == @run.primary and condition == 'observed'")):
+    if len(own := observed_rows(run.tables["metrics"], run.primary)):
         yield f"Scores describe the {own['n'].iloc[0]:,} distinct participants with an outcome and a test prediction."
 
 
@@ -140,15 +141,10 @@ def _features(run: Run) -> Iterator[str]:
         by_modality[parts.modality].append((run.info["recipe"]["encoders"][parts.encoder], size["dims"]))
     for modality, sets in by_modality.items():
         shared = [one for one in _details(sets[0][0]) if all(one in _details(settings) for settings, _ in sets)]
-        described = [
-            ", ".join(
-                [
-                    f"{_encoder(settings)}, in {dims:,} dimensions",
-                    *(one for one in _details(settings) if one not in shared),
-                ]
-            )
-            for settings, dims in sets
-        ]
+        described = []
+        for settings, dims in sets:
+            own = [one for one in _details(settings) if one not in shared]
+            described.append(", ".join([_encoder(settings), f"in {dims:,} dimensions", *own]))
         if len(sets) > 1:
             described = [f"({number}) {one}" for number, one in enumerate(described, 1)]
         yield f"For {modality_name(modality)}, the features were {'; '.join(described)}."
@@ -236,7 +232,7 @@ def _heads(run: Run, systems: list[SystemName]) -> Iterator[str]:
             yield f"The prediction for {modality_name(modality)} came from {listed(chosen)}."
     if several := [modality_name(modality) for modality, count in inputs.items() if count > 1]:
         screened = "by their out-of-fold performance and the probability that they carry any signal"
-        weights = screened if "covariates" in run.info["evidence"] else "equally"  # as the first release did
+        weights = "equally" if run.is_from_first_release else screened
         yield f"For {listed(several)}, the feature sets' predictions were averaged, weighted {weights}."
 
 
@@ -264,11 +260,10 @@ def _validation(run: Run) -> Iterator[str]:
             yield f"The data were split by participant ({split['description']})."
         yield f"The reported scores are those of {_SCORED[split['partition']]}."
         yield "Every fitted step, including scaling and tuning, used only the training participants of its fold."
-    conditions = {name.partition(":")[0] for name in run.tables["metrics"]["condition"]}
-    if "missing" in conditions:
+    conditions = run.tables["metrics"]["condition"].unique()
+    if any(map(absent_in, conditions)):
         yield "The trained systems were also tested with modalities masked."
-    degraded = (name for name in run.tables["metrics"]["condition"].unique() if name.startswith("degraded:"))
-    if kinds := sorted({name.removeprefix("degraded:").partition("-")[0].replace("_", " ") for name in degraded}):
+    if kinds := sorted({kind.replace("_", " ") for kind, _ in filter(None, map(degradation_in, conditions))}):
         yield f"The systems were tested without retraining on degraded test recordings ({', '.join(kinds)})."
     if len(run.tables.get("learning_curve", ())):
         yield "For a learning curve, the primary system was refitted on subsets of each fold's training participants."
@@ -289,10 +284,10 @@ def _measures(run: Run) -> Iterator[str]:
             method = method.replace(", with the draws of all repeats pooled", pooled)
         resamples = f"{evidence['bootstrap']:,} resamples of participants"
         yield f"The 95% confidence intervals came from {resamples}, by the {method}."
-        if widened and "covariates" in evidence:
-            yield _FOR_CLASSES if run.has_classes else _FOR_SCORES
-        elif widened:  # the first release's rule, in its own words
+        if widened and run.is_from_first_release:
             yield f"They were,{widened}."
+        elif widened:
+            yield _FOR_CLASSES if run.has_classes else _FOR_SCORES
     if "increments" in evidence["intervals"]:
         yield "Differences between systems used the same resamples for both."
     if len(run.tables["net_benefit"]):

@@ -40,6 +40,7 @@ def write_page(view: Shareable, folder: Path, with_parts: bool = False) -> Path:
         info=run.info,
         headline=_headline(run),
         verdict=_face_verdict(run),
+        is_from_first_release=run.is_from_first_release,
         minor=MINOR,
         lost=run.lost_recordings,
         sections=sections,

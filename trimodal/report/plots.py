@@ -4,11 +4,11 @@ import matplotlib
 from matplotlib.axes import Axes
 
 from trimodal.errors import UserError, suggest
-from trimodal.names import OBSERVED
 from trimodal.report import clinical, figures, systems
 from trimodal.report.content import Picture, Run
 from trimodal.report.shareable.view import in_todays_layout
 from trimodal.results.result import Result
+from trimodal.stats.scoring import observed_rows
 
 
 def drawings(result: Result) -> dict[str, figures.Drawing]:
@@ -24,8 +24,7 @@ def drawings(result: Result) -> dict[str, figures.Drawing]:
     ]
     found = {part.name: part.drawing for one in sections for part in one.parts if isinstance(part, Picture)}
     if systems.PREDICTED_AGAINST_TRUE in found and "predictions" in result.tables:
-        rows = result.predictions
-        rows = rows[(rows["system"] == result.primary) & (rows["condition"] == OBSERVED)]
+        rows = observed_rows(result.predictions, result.primary)
         means = rows.groupby(["participant", "session"])[["label", "prediction"]].mean().dropna()
         found[systems.PREDICTED_AGAINST_TRUE] = figures.predicted_against_true(means["label"], means["prediction"])
     return found

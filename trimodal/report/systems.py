@@ -6,25 +6,14 @@ from typing import Any
 
 import pandas as pd
 
-from trimodal.names import SystemName
+from trimodal.names import OBSERVED, SystemName, absent_in, degradation_in
 from trimodal.report import figures
-from trimodal.report.content import (
-    Picture,
-    Run,
-    Section,
-    Table,
-    cell,
-    counts,
-    decimals,
-    intervals,
-    p_values,
-    table,
-)
+from trimodal.report.content import Picture, Run, Section, Table, counts, decimals, intervals, p_values, table
 from trimodal.report.verdicts import UPPER_LIMIT
 from trimodal.report.words import metric_name
-from trimodal.stats.increments import REST, UNADJUSTED
+from trimodal.stats.increments import REST, UNADJUSTED, improvement
+from trimodal.stats.scoring import observed_rows
 
-_LOWER_IS_BETTER = ("mae", "rmse")
 PREDICTED_AGAINST_TRUE = "predicted_against_true"
 _CHANCE = {"auc": 0.5}
 _UPPER_LIMITS = "Upper limits apply to models trained on this many people; with more, a gain could be larger."
@@ -50,7 +39,7 @@ def scores_section(run: Run) -> Section:
     wanted = [
         run.primary,
         *filter(primary.is_rival, everything),
-        primary.over(set(modalities) - {"face"}),
+        primary.without_face(),
         *sorted([*modalities, *variants]),
         *controls,
     ]
@@ -61,7 +50,7 @@ def scores_section(run: Run) -> Section:
         for name in shown
     ]
     caption = "Scores with 95% intervals. The primary system is blue; shortcuts and baselines are orange."
-    own = run.tables["metrics"].query("system == @run.primary and condition == 'observed'")
+    own = observed_rows(run.tables["metrics"], run.primary)
     by_metric = {
         "metric": map(metric_name, own["metric"]),
         "value (95% interval)": intervals(own, digits=3),
@@ -121,8 +110,8 @@ def increments_section(run: Run) -> Section:
     picture = figures.forest(list(compress(labels, drawn)), panel, list(compress(colours, drawn)))
     gains = {
         "modality": labels,
-        "with": [cell(float(value), 2) for value in rows["value"]],
-        "without": [cell(float(value), 2) for value in rows["reference_value"]],
+        "with": decimals(rows["value"], 2),
+        "without": decimals(rows["reference_value"], 2),
         "gain (95% interval)": intervals(rows, "gain", sign="+"),
         "people": rows["n"],
         "p": p_values(rows["p_value"]),
@@ -143,7 +132,7 @@ def increments_section(run: Run) -> Section:
     shapley = {
         "modality": shares["modality"],
         "value (95% interval)": intervals(shares, sign="+"),
-        "share": [cell(float(value), 2) for value in shares["share"]],
+        "share": decimals(shares["share"], 2),
         "people": shares["n"],
     }
     said = run.info["answers"]["channels"]
@@ -152,7 +141,7 @@ def increments_section(run: Run) -> Section:
         [
             *(paragraph.removesuffix(UPPER_LIMIT) for paragraph in said),
             _UPPER_LIMITS if any(paragraph.endswith(UPPER_LIMIT) for paragraph in said) else "",
-            _TEST_AND_INTERVAL if run.info["evidence"]["refitted"] and "covariates" in run.info["evidence"] else "",
+            _TEST_AND_INTERVAL if run.info["evidence"]["refitted"] and not run.is_from_first_release else "",
         ],
         [
             Picture("increments", "Gains with 95% intervals. Blue: adds. Orange: confounded.", picture, wide=True),
@@ -204,28 +193,29 @@ def failures_section(run: Run) -> Section:
     rules = [SystemName.parse(name).rule or name for name in rows["system"]]
     scores = rows.assign(rule=rules).pivot(index="condition", columns="rule", values="value")
     scores = scores.reindex(index=rows["condition"].unique(), columns=list(dict.fromkeys(rules)))
-    parts = [*_missing(run, scores, metric), *_degraded(run, scores, metric)]
+    parts = [*_missing(run, scores, metric), *_degraded(scores, metric)]
     return Section("When modalities fail", ["Every model stays as it was trained, on the clean data."], parts)
 
 
 def _missing(run: Run, scores: pd.DataFrame, metric: str) -> list[Picture]:
-    conditions = [name for name in scores.index if name.startswith("missing:")]
+    conditions = [name for name in scores.index if absent_in(name)]
     if not conditions:
         return []
-    absent: list[list[str]] = [[], *(name.removeprefix("missing:").split("+") for name in conditions)]
-    present = pd.DataFrame({one: [one not in gone for gone in absent] for one in run.info["modalities"]})
-    picture = figures.presence_grid(present, scores.loc[["observed", *conditions]], metric not in _LOWER_IS_BETTER)
+    shown = [OBSERVED, *conditions]
+    present = pd.DataFrame({one: [one not in absent_in(name) for name in shown] for one in run.info["modalities"]})
+    picture = figures.presence_grid(present, scores.loc[shown], improvement(metric) > 0)
     caption = (
         f"{metric_name(metric)} of each rule with modalities masked at test. A filled dot is a modality that remains."
     )
     return [Picture("missing", caption, picture, wide=True)]
 
 
-def _degraded(run: Run, scores: pd.DataFrame, metric: str) -> list[Picture | Table]:
-    strengths: dict[str, dict[float, str]] = defaultdict(lambda: {0.0: "observed"})
-    for condition in scores.index[scores.index.str.startswith("degraded:")]:
-        degradation, _, strength = condition.removeprefix("degraded:").partition("-")
-        strengths[degradation.replace("_", " ")][float(strength)] = condition
+def _degraded(scores: pd.DataFrame, metric: str) -> list[Picture | Table]:
+    strengths: dict[str, dict[float, str]] = defaultdict(lambda: {0.0: OBSERVED})
+    for condition in scores.index:
+        if found := degradation_in(condition):
+            kind, strength = found
+            strengths[kind.replace("_", " ")][strength] = condition
     if not strengths:
         return []
     panels = {

@@ -4,7 +4,7 @@ import pandas as pd
 from rich.console import Console
 from rich.table import Table
 
-from trimodal.markup import figure
+from trimodal.markup import with_limits
 from trimodal.names import OBSERVED, SystemName
 from trimodal.results.result import Result
 from trimodal.terminal import console, counted
@@ -37,7 +37,7 @@ def _announce_scores(result: Result) -> None:
     shown = ("mae", "ccc") if result.info["target"]["kind"] == "score" else ("macro_f1", "auc")
     metrics = result.metrics[result.metrics["condition"] == OBSERVED].set_index(["system", "metric"]).sort_index()
     primary = SystemName.parse(result.primary)
-    wanted = {*result.info["modalities"], result.primary, primary.over(set(primary.modalities) - {"face"})}
+    wanted = {*result.info["modalities"], result.primary, primary.without_face()}
     systems = [name for name in result.metrics["system"].unique() if name in wanted or primary.is_rival(name)]
     if not systems:
         console.print("\nNobody who was tested has both a label and a prediction, so there are no scores.")
@@ -70,8 +70,4 @@ def _print_table(table: Table) -> None:
 
 
 def _interval(row: pd.Series) -> str:
-    if pd.isna(row["value"]):
-        return "undefined"
-    return figure(row["value"], digits=3) + (
-        "" if pd.isna(row["low"]) else f" ({figure(row['low'])} to {figure(row['high'])})"
-    )
+    return "undefined" if pd.isna(row["value"]) else with_limits(row.to_dict(), digits=3)

@@ -1,8 +1,7 @@
 """How metrics, modalities and numbers are written in sentences."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from math import isnan
-from typing import Any
 
 from trimodal.markup import figure
 
@@ -21,6 +20,9 @@ _METRICS = {
 }
 _MODALITIES = {"face": "the face", "eeg": "EEG"}
 
+USUAL_FOR_CLASSES = ("auc", "macro_f1", "sensitivity", "specificity")
+USUAL_FOR_SCORES = ("mae", "rmse", "ccc")
+
 
 def metric_name(metric: str) -> str:
     return _METRICS.get(metric, metric.replace("_", " "))
@@ -36,12 +38,6 @@ def listed(words: Sequence[str]) -> str:
 
 def p_value(value: float) -> str:
     return f"p = {value:.2g}"
-
-
-def with_limits(row: Mapping[str, Any]) -> str:
-    """`0.81 (0.70 to 0.90)`, from a row's `value`, `low` and `high`."""
-    limits = "" if isnan(row["low"]) or isnan(row["high"]) else f" ({figure(row['low'])} to {figure(row['high'])})"
-    return figure(row["value"]) + limits
 
 
 def interval(low: float, high: float, sign: str = "") -> str:

@@ -10,8 +10,8 @@ import pandas as pd
 
 from trimodal.errors import UserError
 from trimodal.files import write_atomically
-from trimodal.names import OBSERVED
 from trimodal.results.info import RunInfo
+from trimodal.stats.scoring import observed_rows
 from trimodal.summary import Summarised, listed
 from trimodal.tables import read_saved_table, write_table
 
@@ -76,7 +76,7 @@ class Result(Summarised):
         if "metrics" not in self.tables:
             return {}
         shown = ("mae", "ccc") if self.info["target"]["kind"] == "score" else ("auc", "macro_f1")
-        rows = self.metrics[(self.metrics["system"] == self.primary) & (self.metrics["condition"] == OBSERVED)]
+        rows = observed_rows(self.metrics, self.primary)
         return {
             row["metric"]: f"{row['value']:.3f}"
             + ("" if pd.isna(row["low"]) else f" (95% interval {row['low']:.3f} to {row['high']:.3f})")

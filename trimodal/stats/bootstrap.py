@@ -49,18 +49,19 @@ class Estimate:
 
     def at_least_wilson(self, trials: np.ndarray) -> "Estimate":
         """For a proportion. Near 0 or 1 the draws barely vary, and their interval alone is too narrow."""
-        low, high = wilson(self.value, trials)
-        return replace(self, low=np.fmin(self.low, low), high=np.fmax(self.high, high))
+        return self._at_least(*wilson(self.value, trials))
 
     def at_least_fisher(self, people: np.ndarray) -> "Estimate":
         """For a correlation, whose percentile interval is too narrow in small cohorts."""
         centre, reach = np.arctanh(np.clip(self.value, -1 + 1e-12, 1 - 1e-12)), Z / np.sqrt(np.maximum(people - 3, 1))
-        low, high = np.tanh(centre - reach), np.tanh(centre + reach)
-        return replace(self, low=np.fmin(self.low, low), high=np.fmax(self.high, high))
+        return self._at_least(np.tanh(centre - reach), np.tanh(centre + reach))
 
     def at_least_chi_squared(self, people: np.ndarray) -> "Estimate":
         """For a root mean square. A small cohort often lacks the rare large errors, and so do all its resamples."""
         low, high = (self.value * np.sqrt(people / chdtri(people, tail)) for tail in (ALPHA / 2, 1 - ALPHA / 2))
+        return self._at_least(low, high)
+
+    def _at_least(self, low: np.ndarray, high: np.ndarray) -> "Estimate":
         return replace(self, low=np.fmin(self.low, low), high=np.fmax(self.high, high))
 
     def proportion_up_to(self, limit: float) -> np.ndarray:
@@ -76,9 +77,8 @@ def wilson(proportion: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.n
     with np.errstate(invalid="ignore", divide="ignore"):
         pull = Z**2 / trials
         centre, reach = proportion + pull / 2, np.sqrt(pull * proportion * (1 - proportion) + pull**2 / 4)
-        return np.clip((centre - reach) / (1 + pull), 0, proportion), np.clip(
-            (centre + reach) / (1 + pull), proportion, 1
-        )
+        low, high = (centre - reach) / (1 + pull), (centre + reach) / (1 + pull)
+        return np.clip(low, 0, proportion), np.clip(high, proportion, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -265,15 +265,10 @@ class PredictionArrays:
         return {name: np.hstack([one[name] for one in found]) for name in found[0]}
 
 
-def class_names(table: pd.DataFrame) -> list[str]:
-    """Of three or more classes; ordered ones from lowest to highest."""
-    return [column.removeprefix("probability_") for column in table if column.startswith("probability_")]
-
-
 def as_arrays(table: pd.DataFrame, kind: Kind) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """Truth, decisions and class probabilities. Classes are indices, in the order of the `probability_` columns."""
     if kind in ("ordered", "categories"):
-        names = class_names(table)
+        names = [column.removeprefix("probability_") for column in table if column.startswith("probability_")]
         numeric = pd.api.types.is_numeric_dtype(table["label"])
         index = {float(name) if numeric else name: position for position, name in enumerate(names)}
         truth, decided = (table[column].map(index).to_numpy(dtype=float) for column in ("label", "prediction"))

@@ -12,7 +12,7 @@ from trimodal.learning.target import Kind
 from trimodal.names import OBSERVED, SystemName
 from trimodal.stats import clinical, descriptives, increments, subgroups
 from trimodal.stats.balancing import balanced
-from trimodal.stats.bootstrap import PredictionArrays, class_names
+from trimodal.stats.bootstrap import PredictionArrays
 from trimodal.stats.confounds import confounder_rows
 from trimodal.stats.covariates import ACQUISITION, adjusted_for, terms_of
 from trimodal.stats.crosstab import crosstab_rows
@@ -55,13 +55,19 @@ _NO_FEATURES = "only a run on the features can test that"
 Rows = dict[str, Sequence[tuple]]
 
 
-def metric_table(predictions: pd.DataFrame, kind: Kind, draws: int = 2000, seed: int = 0) -> pd.DataFrame:
+def observed_rows(table: pd.DataFrame, system: str) -> pd.DataFrame:
+    """A system's predictions, metrics or coverage with nothing masked or degraded."""
+    return table[(table["system"] == system) & (table["condition"] == OBSERVED)]
+
+
+def metric_table(predictions: pd.DataFrame, kind: Kind, draws: int = 2000) -> pd.DataFrame:
     """`metrics.csv` of a `predictions.csv`."""
-    arrays = PredictionArrays.of(predictions, kind, draws, seed)
-    return pd.DataFrame(metric_rows(arrays) if arrays.series else [], columns=METRIC_COLUMNS)
+    return pd.DataFrame(metric_rows(PredictionArrays.of(predictions, kind, draws)), columns=METRIC_COLUMNS)
 
 
 def metric_rows(arrays: PredictionArrays) -> list[tuple]:
+    if not arrays.series:
+        return []
     metrics, people, sessions = arrays.metrics(), arrays.n, arrays.per_repeat()
     spreads = {name: _mean_and_sd(values) for name, values in arrays.by_fold().items()}
     return [
@@ -112,11 +118,11 @@ class Scores:
 def score_predictions(
     predictions: pd.DataFrame,
     kind: Kind,
+    classes: Sequence[str],
     primary: str,
-    settings: EvidenceSettings | None = None,
+    settings: EvidenceSettings,
     *,
     covariates: pd.DataFrame | None = None,
-    classes: Sequence[str] = (),
     stages: Mapping[str, pd.DataFrame] | None = None,
     tests: PermutationTests | None = None,
     confounders: Sequence[str] = (),
@@ -129,7 +135,7 @@ def score_predictions(
     to form subgroups by. `stages` holds the sessions that were left at each step before `tested`.
     `confounders` are the covariates that nearly fix the label.
     """
-    settings, tests = settings or EvidenceSettings(), tests or PermutationTests()
+    tests = tests or PermutationTests()
     arrays = PredictionArrays.of(predictions, kind, settings.bootstrap, seed)
     known = pd.DataFrame(index=arrays.sessions.index)
     if covariates is not None and len(covariates.columns) > 2:
@@ -138,16 +144,15 @@ def score_predictions(
     adjusting = adjusted_for(known, settings.adjust)
     adjusted = list(dict.fromkeys([*tests.covariates, *adjusting]))
     metric, flow = increments.gain_metric(arrays), {**(stages or {}), "tested": arrays.sessions}
-    rows: Rows = {"metrics": metric_rows(arrays) if arrays.series else []}
+    rows: Rows = {"metrics": metric_rows(arrays)}
     if primary in arrays.systems and (own := arrays.observed(primary)).counted.any():
-        names = list(classes) or (["0", "1"] if kind == "binary" else class_names(predictions))
         flow["scored"] = arrays.sessions[own.counted[0].any(axis=0)]
         terms = terms_of(adjusting, arrays.people, descriptives.FEWEST_IN_A_GROUP)
         even = balanced(arrays.observed(*arrays.systems), terms) if terms else None
         untested = increments.IncrementTest(reason=_NO_FEATURES if settings.permutations else _NOT_RUN)
         asked = defaultdict(lambda: untested, tests.increments)
         gains = increments.increment_rows(arrays, even, primary, metric, asked, adjusted, confounders)
-        rows |= _by_modality(arrays, primary, names, known, metric) | _clinical(own, names, settings)
+        rows |= _by_modality(arrays, primary, classes, known, metric) | _clinical(own, classes, settings)
         rows |= {
             "increments": gains,
             "adjusted": _adjusted_rows(even) if even else [],
@@ -156,7 +161,7 @@ def score_predictions(
             "shortcuts": increments.shortcut_rows(arrays, primary, metric),
             "confounders": confounder_rows(own, known, settings.permutations, seed),
             "label_permutation": tests.label_permutation,
-            "participants": descriptives.participant_rows(own, names, known, "shortcut:duration" in arrays.systems),
+            "participants": descriptives.participant_rows(own, classes, known, "shortcut:duration" in arrays.systems),
             "no_skill": descriptives.no_skill_rows(arrays, primary),
             "agreement": descriptives.agreement_rows(own),
         }
@@ -187,24 +192,21 @@ def _equivalence_rows(gains: Sequence[tuple], margin: float) -> list[tuple]:
 def _by_modality(
     arrays: PredictionArrays, primary: str, classes: Sequence[str], covariates: pd.DataFrame, metric: str
 ) -> Rows:
-    systems = [
-        name for name in dict.fromkeys([primary, *SystemName.parse(primary).modalities]) if name in arrays.systems
-    ]
+    parts, own = SystemName.parse(primary), arrays.observed(primary)
+    systems = [name for name in dict.fromkeys([primary, *parts.modalities]) if name in arrays.systems]
     stressed = [(system, condition) for system, condition in arrays.series if system == primary]
     covered = dict.fromkeys([(primary, OBSERVED), *stressed, *((system, OBSERVED) for system in systems)])
     groups = subgroups.groups_of(covariates, arrays.people)
-    parts = SystemName.parse(primary)
-    faceless = parts.over(set(parts.modalities) - {"face"})
     curved = [
         name
-        for name in dict.fromkeys([primary, faceless, *systems])
+        for name in dict.fromkeys([primary, parts.without_face(), *systems])
         if name in arrays.systems and arrays.observed(name).has_probabilities and not arrays.unordered
     ]
     return {
         "curves": clinical.curve_rows(clinical.two_classes(arrays.observed(*curved))) if curved else [],
-        "subgroups": subgroups.subgroup_rows(arrays.observed(primary), groups),
-        "crosstab": crosstab_rows(arrays.observed(primary), classes if arrays.width > 1 else (), groups),
-        "subgroup_gaps": subgroups.gap_rows(arrays.observed(primary), groups, metric),
+        "subgroups": subgroups.subgroup_rows(own, groups),
+        "crosstab": crosstab_rows(own, classes, groups),
+        "subgroup_gaps": subgroups.gap_rows(own, groups, metric),
         "coverage": subgroups.coverage_rows(
             arrays.take([arrays.series.index(one) for one in covered]), classes, groups
         ),

@@ -14,6 +14,7 @@ from trimodal.names import OBSERVED, SystemName
 from trimodal.stats.crosstab import CLASSES
 from trimodal.stats.descriptives import FEWEST_IN_A_GROUP
 from trimodal.stats.increments import MEAN
+from trimodal.stats.scoring import observed_rows
 
 Tables = Mapping[str, pd.DataFrame]
 
@@ -21,24 +22,14 @@ _REVEAL_LABELS = ("sensitivity", "specificity", "balanced_accuracy", "precision"
 """Their denominators are the sizes of the classes, or the variance of the scores."""
 _METRIC_TABLES = ("metrics", "adjusted", "binary_metrics", "score_metrics")
 _GAIN_TABLES = ("increments", "score_increments", "targets")
-_GAIN_FIGURES = (
-    "gain",
-    "low",
-    "high",
-    "n",
-    "value",
-    "reference_value",
-    "adjusted_gain",
-    "adjusted_low",
-    "adjusted_high",
-)
+_GAIN_FIGURES = ("gain", "low", "high", "value", "reference_value", "adjusted_gain", "adjusted_low", "adjusted_high")
 _COMPARISONS = (
     *(*_GAIN_TABLES, "equivalence", "shapley", "shortcuts", "seeds", "optimistic", "learning_curve"),
     *("task_ablation", "attribution_stability"),
 )
 """The other tables that can score other people than the cohort."""
 _SCORES = (
-    *(name for name in _GAIN_FIGURES if name != "n"),
+    *_GAIN_FIGURES,
     *("fold_mean", "fold_sd", "share", "chance", "primary_value", "binary_accuracy", "mean", "sd", "lowest", "highest"),
     *("nested", "nested_sd", "optimistic", "optimistic_sd", "gap", "other_value"),
 )
@@ -61,8 +52,8 @@ class Cohort:
     unordered: bool
 
     @classmethod
-    def of(cls, tables: Tables, primary: str, classes: Sequence[str], unordered: bool = False) -> "Cohort":
-        own = tables["metrics"].query("system == @primary and condition == @OBSERVED")
+    def of(cls, tables: Tables, primary: str, classes: Sequence[str], unordered: bool) -> "Cohort":
+        own = observed_rows(tables["metrics"], primary)
         people, sessions = own[["n", "sessions"]].iloc[0] if len(own) else (0, 0)
         counts = class_counts(tables, "all", classes).reindex(["all"], fill_value=0)
         tested = tables["coverage"]["people"].iloc[0] if len(own) else 0
@@ -134,7 +125,8 @@ def protect_scores(tables: Tables, cohort: Cohort) -> dict[str, pd.DataFrame]:
     if cohort.classes.empty:
         safe |= _without_other_chance_levels(safe, cohort)
     withheld = [] if cohort.shows_classes else ["confusion", "no_skill", "per_class"]
-    withheld += [] if cohort.shows_screening else ["curves", "reliability", "net_benefit", "predictive_values"]
+    if not cohort.shows_screening:
+        withheld += ["curves", "reliability", "net_benefit", "predictive_values"]
     return safe | {name: safe[name].head(0) for name in withheld} | _attribution(safe)
 
 
@@ -151,7 +143,7 @@ def _matching(table: pd.DataFrame, keys: pd.DataFrame) -> pd.DataFrame:
 def _without_small_gains(table: pd.DataFrame) -> pd.DataFrame:
     """The verdict stays, since it rests on everyone."""
     small = is_small(table["n"])
-    table = blanked(table, small, _GAIN_FIGURES)
+    table = blanked(table, small, [*_GAIN_FIGURES, "n"])
     return table.assign(effect=table["effect"].mask(small, "not shown")) if "effect" in table else table
 
 

@@ -13,6 +13,7 @@ import pandas as pd
 
 from trimodal.report.shareable.cohort import Cohort, Tables, blanked, class_counts, is_small, rounded
 from trimodal.stats.descriptives import FEWEST_IN_A_GROUP
+from trimodal.stats.scoring import observed_rows
 
 _OVERALL = ("auc", "macro_f1", "mae")
 """The metrics of classes that are no count of one class."""
@@ -154,7 +155,7 @@ def _participants(table: pd.DataFrame, covariates: dict[str, Covariate], cohort:
 def _coverage(table: pd.DataFrame, covariates: dict[str, Covariate], cohort: Cohort) -> pd.DataFrame:
     """It counts the tested people, and other tables the scored, so a group's abstainers must be none or many."""
     kept = (table["covariate"] == "all") & ~is_small(table["answered"]) & (table["people"] >= FEWEST_IN_A_GROUP)
-    own = table[(table["system"] == cohort.primary) & (table["condition"] == "observed")]
+    own = observed_rows(table, cohort.primary)
     if kept.any() and not cohort.has_odd_sessions:
         shown = dict(_with_safe_abstentions(own, covariates, cohort))
         kept |= table.index.isin(own.index) & _among(table, shown)

@@ -5,7 +5,7 @@ from typing import Any
 
 from trimodal.report.shareable.names import Aliases
 
-_NUMBERS = ("window", "window_seconds", "band", "longest", "calibrate", "levels_only", "debiased", "seeds")
+_NUMBERS = ("window", "window_seconds", "band", "longest", "calibrate", "levels_only", "debiased")
 _CHOICES = {
     "weights": ("fitted", "screened", "equal", "grid"),
     "features": ("full", "tridep", "tridep_mfcc"),

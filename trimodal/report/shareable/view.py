@@ -201,7 +201,7 @@ def _facts(info: RunInfo, tables: Tables, target: dict[str, Any], names: Aliases
         "modalities": sorted(map(names.modality, info["modalities"])),
         "target": target,
         "split": {"description": _split(info, names), "partition": info["split"]["partition"]},
-        "data": {name: data[name] for name in ("synthetic", "participants", "sessions", "items") if name in data}
+        "data": {name: data[name] for name in ("synthetic", "participants", "sessions")}
         | {"layout": names.name("layout", data["layout"])},
         "channels": {
             names.system(name): {fact: size[fact] for fact in ("dims", "participants", "sessions", "segments")}
