@@ -64,6 +64,25 @@ def save_vit(folder):
     return str(folder)
 
 
+def save_all(folder):
+    """The folder of a stand-in for each kind of pretrained encoder."""
+    from tests.support.eeg_checkpoints import save_cbramod, save_labram
+
+    save_cbramod(folder / "cbramod", layers=1)
+    save_labram(folder / "labram", layers=1)
+    vit, bert = save_vit(folder / "vit"), save_bert(folder / "bert")
+    return {
+        "cbramod": str(folder / "cbramod"),
+        "labram": str(folder / "labram"),
+        "hubert": save_hubert(folder / "hubert"),
+        "whisper": save_whisper(folder / "whisper"),
+        "bert": bert,
+        "symptoms": bert,
+        "eeg_spectrogram": vit,
+        "speech_spectrogram": vit,
+    }
+
+
 def smaller_networks(recipe, epochs, width=16):
     """Overrides that keep each network's layers, but narrow them and train them briefly."""
     tables, overrides = Recipe.load(recipe).resolved(), {}
