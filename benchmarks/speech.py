@@ -100,7 +100,9 @@ def plain_hubert(name: str, paths: Sequence[Path], layers: Sequence[int], tridep
     return np.array(rows)
 
 
-def plain_whisper(name: str, paths: Sequence[Path], layers: Sequence[int], padded: bool = False) -> np.ndarray:
+def plain_whisper(
+    name: str, paths: Sequence[Path], layers: Sequence[int], padded: bool = False, halve_after: int | None = None
+) -> np.ndarray:
     """Through transformers' own encoder, which takes less than 30 s only if its position table is replaced."""
     import torch
     from transformers import AutoModel, WhisperFeatureExtractor
@@ -109,6 +111,9 @@ def plain_whisper(name: str, paths: Sequence[Path], layers: Sequence[int], padde
 
     network = AutoModel.from_pretrained(fetch(ModelRef(name)).path).encoder.eval()
     prepare, table = WhisperFeatureExtractor(network.config.num_mel_bins), network.embed_positions.weight
+    if halve_after:
+        pool = torch.nn.AvgPool1d(2, ceil_mode=True)
+        network.layers[halve_after].register_forward_pre_hook(lambda _, given: (pool(given[0].mT).mT, *given[1:]))
     rows = []
     for path in paths:
         samples, means = load(path), []

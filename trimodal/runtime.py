@@ -58,14 +58,18 @@ class OnnxNetwork:
         self._request.infer(self._example)
 
 
-def compile_once(read_model: Callable[[], Any], revision: Any) -> Any:
-    """A small model compiled for one thread, from the cache if this kind of processor has compiled it before."""
+def compile_once(read_model: Callable[[], Any], revision: Any, streams: int = 1) -> Any:
+    """A small model, from the cache if this kind of processor has compiled it before.
+
+    It serves `streams` requests at once, each on one thread.
+    """
+    settings = _settings(streams, "f32") | {"NUM_STREAMS": streams}
     core, cache = openvino_core(), DiskCache(cache_folder("models") / "compiled")
     processor = [core.get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
-    key = [revision, openvino().get_version(), processor]
+    key = [revision, openvino().get_version(), processor, streams]
     if entry := cache.get(key):
-        return core.import_model(entry[1]["model"].tobytes(), "CPU", _settings(1, "f32"))
-    compiled = core.compile_model(read_model(), "CPU", _settings(1, "f32"))
+        return core.import_model(entry[1]["model"].tobytes(), "CPU", settings)
+    compiled = core.compile_model(read_model(), "CPU", settings)
     cache.put(key, None, {"model": np.frombuffer(compiled.export_model().getvalue(), np.uint8)})
     return compiled
 

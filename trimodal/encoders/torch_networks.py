@@ -125,16 +125,16 @@ class WhisperStates(FrozenNetwork):
     """The means over time of the layers from 0 to `depth` of Whisper's encoder, for log-mels of 1 x bands x frames.
 
     transformers' encoder insists on 30 s, so its parts are called in turn, with the position table cut to length.
+    The layers beyond `halve_after` read the means of pairs of frames.
     """
 
     fixed_axes = (1,)
 
-    def __init__(self, folder: Path, depth: int | None) -> None:
+    def __init__(self, folder: Path, depth: int, halve_after: int | None) -> None:
         super().__init__()
-        whole = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False).encoder_layers
-        kept = whole if depth is None else depth
-        self.encoder = read_whole(folder, ("decoder.",), encoder_layers=kept, decoder_layers=0).encoder
-        if kept < whole:
+        self.halve_after = halve_after
+        self.encoder = read_whole(folder, ("decoder.",), encoder_layers=depth, decoder_layers=0).encoder
+        if depth < transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False).encoder_layers:
             self.encoder.layer_norm = torch.nn.Identity()  # it belongs after the last layer alone
         self.eval()
 
@@ -142,11 +142,18 @@ class WhisperStates(FrozenNetwork):
         encoder, gelu = self.encoder, torch.nn.functional.gelu
         frames = gelu(encoder.conv2(gelu(encoder.conv1(inputs["input_features"])))).transpose(1, 2)
         states = [frames + encoder.embed_positions(torch.arange(frames.shape[1], device=frames.device))]
-        for layer in encoder.layers:
-            output = layer(states[-1], None, layer_head_mask=None)  # transformers 4 needs that, and gives a tuple
+        for done, layer in enumerate(encoder.layers):
+            frames = _in_pairs(states[-1]) if done == self.halve_after else states[-1]
+            output = layer(frames, None, layer_head_mask=None)  # transformers 4 needs that, and gives a tuple
             states.append(output[0] if isinstance(output, tuple) else output)
         states[-1] = encoder.layer_norm(states[-1])
         return torch.cat([layer.float().mean(dim=1) for layer in states])
+
+
+def _in_pairs(frames: torch.Tensor) -> torch.Tensor:
+    """The means of neighbours in batch x time x width. An odd frame at the end stays as it is."""
+    following = torch.cat([frames[:, 1:], frames[:, -1:]], dim=1)
+    return (frames + following)[:, ::2] / 2
 
 
 @contextmanager

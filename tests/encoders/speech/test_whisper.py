@@ -48,6 +48,13 @@ def test_any_layers_of_any_checkpoint_equal_transformers_in_torch(tmp_path, in_t
         np.testing.assert_allclose(found, plain_whisper(model, [path], layers), atol=3e-4)
 
 
+def test_layers_beyond_halve_after_read_pairs_of_frames_at_any_length(tmp_path):
+    model = save_whisper(tmp_path / "model", encoder_layers=3)
+    paths = [recording(tmp_path, seconds) for seconds in (0.21, 2, 2.02)]
+    found = np.stack([encode(Whisper(model=model, halve_after=1), path).pooled() for path in paths])
+    np.testing.assert_allclose(found, plain_whisper(model, paths, [1, 2, 3], halve_after=1), atol=3e-4)
+
+
 def test_a_wrong_model_layer_or_window_stops_the_run(tmp_path, in_torch):
     folder, path = tmp_path / "model", recording(tmp_path, 1)
     model = save_whisper(folder, max_source_positions=250)

@@ -29,6 +29,8 @@ class Whisper(WindowedEncoder):
     """1 is the first transformer layer, 0 its input and -1 the last. Default: six, evenly up to the last."""
     window: float = Field(10.0, ge=0.5, le=30)
     """Seconds in a segment, at most. A shorter recording is one segment, and is not padded."""
+    halve_after: int | None = Field(None, ge=1)
+    """Layers beyond this one read the means of pairs of frames, which halves their work. Default: none does."""
 
     def models(self) -> list[ModelRef]:
         return [ModelRef(self.model)]
@@ -45,22 +47,23 @@ class Whisper(WindowedEncoder):
             raise UserError(f"{self.model}: it takes at most {longest:g} s at once. Set `window` to that or less.")
         depth, bands = config["encoder_layers"], config["num_mel_bins"]
         layers = layer_numbers(self.model, self.layers, depth, depth)
-        network = _network(model, max(layers), bands, granted_resources())
+        network = _network(model, max(layers), self.halve_after, bands, granted_resources())
         windows = Windows.of(buffer, self.window, self.hop)
         means = (network({"input_features": log_mel(samples, bands)[None]}) for samples in windows.samples())
         return windows.features(np.stack([by_layer[layers].ravel() for by_layer in means]))
 
 
 @lru_cache(maxsize=2)
-def _network(model: Model, depth: int, bands: int, granted: Resources) -> Network:
+def _network(model: Model, depth: int, halve_after: int | None, bands: int, granted: Resources) -> Network:
     """`granted` is here to tell the cache's entries apart."""
 
     def in_torch() -> Any:
         from trimodal.encoders.torch_networks import WhisperStates
 
-        return WhisperStates(model.path, depth)
+        return WhisperStates(model.path, depth, halve_after)
 
-    return run_or_export(model, in_torch, {"input_features": np.zeros((1, bands, 50), np.float32)}, [depth])
+    example = {"input_features": np.zeros((1, bands, 50), np.float32)}
+    return run_or_export(model, in_torch, example, [depth, halve_after])
 
 
 def log_mel(samples: np.ndarray, bands: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Resemblyzer's speaker encoder on OpenVINO: a three-layer LSTM that maps mel powers to a unit vector."""
 
-import threading
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from trimodal.cache.models import ModelRef, fetch
 from trimodal.media.speech.spectra import hann, mel_filters, power_spectra
 from trimodal.runtime import compile_once, openvino
-from trimodal.worker import heartbeat
+from trimodal.worker import granted_resources, heartbeat
 
 SPEAKER_MODEL = ModelRef(
     "resemblyzer/pretrained.pt",
@@ -31,9 +31,6 @@ _LAYER_OFFSETS = (
 _PROJECTION_OFFSETS = (7_731, 6_699)
 _OPENVINO_GATES = [1, 0, 2, 3]  # torch's order is input, forget, cell, output; OpenVINO puts forget first
 
-_this_thread = threading.local()
-_loading = threading.Lock()
-
 
 def mel_powers(frames: np.ndarray) -> np.ndarray:
     """What the network reads, for frames x `FRAME` samples: powers, and not their logarithms."""
@@ -42,19 +39,27 @@ def mel_powers(frames: np.ndarray) -> np.ndarray:
 
 def embed(windows: Sequence[np.ndarray]) -> np.ndarray:
     """A unit vector for each window of frames x `BANDS`."""
-    if not hasattr(_this_thread, "request"):
-        with _loading:
-            _this_thread.request = compile_once(_build, SPEAKER_MODEL.sha256).create_infer_request()
     lengths = np.array([len(window) for window in windows])
     vectors = np.empty((len(windows), WIDTH), np.float32)
-    by_length = np.argsort(lengths, kind="stable")
-    for batch in np.split(by_length, range(_BATCH, len(windows), _BATCH)):
+
+    def keep(request: Any, batch: np.ndarray) -> None:
+        vectors[batch] = request.get_output_tensor().data
+
+    queue = openvino().AsyncInferQueue(_network(granted_resources().threads))
+    queue.set_callback(keep)
+    for batch in np.split(np.argsort(lengths, kind="stable"), range(_BATCH, len(windows), _BATCH)):
         heartbeat()
         padded = np.zeros((len(batch), -(-lengths[batch].max() // 20) * 20, BANDS), np.float32)
         for row, at in enumerate(batch):
             padded[row, : lengths[at]] = windows[at]
-        vectors[batch] = _this_thread.request.infer([padded, lengths[batch] - 1])[0]
+        queue.start_async([padded, lengths[batch] - 1], batch)
+    queue.wait_all()
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
+
+
+@lru_cache(maxsize=2)
+def _network(streams: int) -> Any:
+    return compile_once(_build, SPEAKER_MODEL.sha256, streams)
 
 
 def _build() -> Any:
