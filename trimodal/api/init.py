@@ -4,7 +4,7 @@ import filecmp
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,16 +15,14 @@ from trimodal.corpora.features.columns import reasons_by_value
 from trimodal.corpora.features.files import FEATURE_TABLES, read_feature_file
 from trimodal.corpora.features.tables import TableIndex
 from trimodal.corpora.manifest import corpus_of_table, manifest_table
-from trimodal.corpora.paths import (
-    fields_in,
-    ids_spelt_in,
-)
+from trimodal.corpora.paths import fields_in, ids_spelt_in
 from trimodal.corpora.recordings import Finder, known_modalities
 from trimodal.corpora.study.files import MODALITY_OF_WORD, StudyFile, column_of, files_under
 from trimodal.corpora.study.rows import as_table, manifest_rows, match_files
 from trimodal.corpora.study.sheet import Sheet
 from trimodal.errors import UserError, suggest
 from trimodal.files import refuse_to_overwrite, replacing
+from trimodal.summary import listed
 from trimodal.tables import write_table
 from trimodal.terminal import console, counted, printable
 
@@ -91,7 +89,7 @@ def init(
     sheet_path, manifest = _existing(labels), _absolute(out)
     if manifest.suffix.lower() != ".csv" or manifest.is_dir():
         raise UserError(f"--out {out}: name a CSV file, such as {Path(out).with_suffix('') / 'manifest.csv'}.")
-    roots, given = list(map(_existing, _listed(folders))), _table_columns(tables or {})
+    roots, given = list(map(_existing, _as_list(folders))), _table_columns(tables or {})
     if not roots and not given:
         raise UserError("There is nothing to list. Name a folder of recordings, or give --table MODALITY=FILE.")
     wide = {column: path for column, path in given.items() if path.is_file()}
@@ -127,7 +125,7 @@ def _existing(place: Place) -> Path:
     return path
 
 
-def _listed(places: Place | Sequence[Place]) -> list[Place]:
+def _as_list(places: Place | Sequence[Place]) -> list[Place]:
     return [places] if isinstance(places, str | os.PathLike) else list(places)
 
 
@@ -140,7 +138,7 @@ def _table_columns(tables: Mapping[str, Place | Sequence[Place]]) -> dict[str, P
         if modality not in (known := known_modalities()):
             meant = MODALITY_OF_WORD.get(modality.casefold(), modality)
             raise UserError(f"--table: there is no modality '{modality}'. {suggest(meant, known)}")
-        paths = list(dict.fromkeys(map(_existing, _listed(places))))
+        paths = list(dict.fromkeys(map(_existing, _as_list(places))))
         for path in paths:
             title = "_" + re.sub(r"\W+", "_", path.stem.casefold()) if len(paths) > 1 else ""
             if columns.setdefault(f"{modality}_features{title}", path) != path:
@@ -215,10 +213,10 @@ def _summary(result: Manifest, sheet: Sheet, corpus: Corpus, out: Path) -> Itera
         counts = f"{counted(own[column].nunique(), 'file')} of {counted(own['participant'].nunique(), 'participant')}"
         yield f"  {column}: {counts}. For example, {first[column]}: {about}."
     if "task" in table:
-        yield f"Tasks: {_some(sorted(set(table['task']) - {''}))}."
+        yield f"Tasks: {listed(sorted(set(table['task']) - {''}), _MOST_SHOWN)}."
     yield from result.notes
     if result.without_data:
-        yield f"Nothing was found for {_some(result.without_data)}."
+        yield f"Nothing was found for {listed(result.without_data, _MOST_SHOWN)}."
     by_reason = defaultdict(list)
     for name, reason in result.unmatched.items():
         by_reason[reason].append(os.path.relpath(name) if Path(name).is_relative_to(Path.cwd()) else name)
@@ -226,11 +224,5 @@ def _summary(result: Manifest, sheet: Sheet, corpus: Corpus, out: Path) -> Itera
         by_reason[problem.reason.partition(": ")[2] or problem.reason].append(f"participant '{problem.participant}'")
     if by_reason:
         yield f"Not used ({sum(map(len, by_reason.values())):,}):"
-    yield from (f"  {_some(names)}: {reason.rstrip('.')}." for reason, names in by_reason.items())
+    yield from (f"  {listed(names, _MOST_SHOWN)}: {reason.rstrip('.')}." for reason, names in by_reason.items())
     yield f"Wrote {out}. Look it over, then: trimodal run fast --data {out} --out runs/first"
-
-
-def _some(names: Iterable[str]) -> str:
-    listed = list(names)
-    more = len(listed) - _MOST_SHOWN
-    return ", ".join(listed[:_MOST_SHOWN]) + (f" and {more:,} more" if more > 0 else "")

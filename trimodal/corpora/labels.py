@@ -13,6 +13,7 @@ from trimodal.corpora.instruments import instrument_of
 from trimodal.corpora.missing_codes import as_numbers, is_code, likely_codes, means_unknown, shown
 from trimodal.errors import UserError, suggest
 from trimodal.learning.target import Target, TargetSettings
+from trimodal.terminal import counted
 
 _POSITIVE = {"1", "yes", "y", "true", "positive", "pos", "mdd", "depressed", "depression", "patient", "case"}
 _NEGATIVE = {
@@ -126,7 +127,7 @@ def codes_read_as_unknown(corpus: Corpus, target: Target | None) -> Iterator[tup
             if name != settings.column:
                 reason += f". If it is real: --set target.accept={code}"
             problems.append(Problem(item.participant, item.place, reason, session=item.session, excludes=False))
-        count = f"{len(rows)} session{'s' if len(rows) > 1 else ''}"
+        count = counted(len(rows), "session")
         yield f"Column '{name}' holds a missing code for {count}, which counts as unknown.", problems
 
 

@@ -16,6 +16,7 @@ from trimodal.corpora.paths import Owner, People, visit_among, visit_key, withou
 from trimodal.errors import UnusableError, UserError
 from trimodal.media.base import within
 from trimodal.records import Source, measured_mean
+from trimodal.summary import listed
 from trimodal.tables import TableError, normalise_name
 from trimodal.terminal import counted, progress
 
@@ -247,8 +248,8 @@ def _judge(items: Sequence[Item], own: Mapping[tuple[int, str], _Taken]) -> tupl
         values[row, columns[one.names]] = one.values[0]
     described = sorted(items[0].columns, key=lambda name: name not in ("label", "score"))
     known = {name: [items[at].columns[name] for at, _ in own] for name in described}
-    listed = {normalise_name(name): name for name in described}
-    copies = {name: listed[normalise_name(name)] for name in place if normalise_name(name) in listed}
+    spelt = {normalise_name(name): name for name in described}
+    copies = {name: spelt[normalise_name(name)] for name in place if normalise_name(name) in spelt}
     reasons = dict.fromkeys(copies, "a column of the manifest too") | reasons
     personal = [name for name in place if reasons.get(name) in (LABEL, QUESTIONNAIRE, DEMOGRAPHIC)]
     known |= {name: values[:, place[name]].tolist() for name in personal if name not in known}
@@ -285,11 +286,7 @@ def _notes(column: str, reasons: Mapping[str, str], names: set[str]) -> list[str
 
 
 def _listing(by_reason: Mapping[str, Sequence[str]]) -> str:
-    def shown(names: Sequence[str]) -> str:
-        more = len(names) - _MOST_NAMES_SHOWN
-        return ", ".join(names[:_MOST_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
-
-    return "; ".join(f"{shown(names)} ({reason})" for reason, names in by_reason.items())
+    return "; ".join(f"{listed(names, _MOST_NAMES_SHOWN)} ({reason})" for reason, names in by_reason.items())
 
 
 def _joined(
