@@ -1,5 +1,6 @@
 """Finding the package's own files, and writing others so that nothing is lost or met half written."""
 
+import filecmp
 import os
 import secrets
 import shutil
@@ -81,6 +82,11 @@ def begins_with(opening: bytes) -> Callable[[Path], bool]:
     return test
 
 
+def same_as(new: Path) -> Callable[[Path], bool]:
+    """For `refuse_to_overwrite`: a file may give way to one with the same content."""
+    return lambda path: filecmp.cmp(path, new, shallow=False)
+
+
 @contextmanager
 def new_folder(
     path: Path, what: str = "a new or empty folder", is_ours: Callable[[Path], bool] | None = None
@@ -94,6 +100,12 @@ def new_folder(
             shutil.rmtree(path.resolve())
         elif path.exists():
             path.rmdir()
+
+
+def file_state(path: Path) -> tuple[int, int, int, int]:
+    """Changes with every write, also one that restores the size and the time of modification."""
+    status = path.stat()
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
 
 
 def shipped(folder: str) -> Path:

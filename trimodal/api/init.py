@@ -1,6 +1,5 @@
 """Making a manifest from folders of recordings, feature tables and a spreadsheet."""
 
-import filecmp
 import os
 import re
 from collections import defaultdict
@@ -14,14 +13,14 @@ from trimodal.corpora.corpus import Corpus
 from trimodal.corpora.features.columns import reasons_by_value
 from trimodal.corpora.features.files import FEATURE_TABLES, read_feature_file
 from trimodal.corpora.features.tables import TableIndex
-from trimodal.corpora.manifest import corpus_of_table, manifest_table
+from trimodal.corpora.manifest import read_manifest
 from trimodal.corpora.paths import fields_in, ids_spelt_in
 from trimodal.corpora.recordings import Finder, known_modalities
 from trimodal.corpora.study.files import MODALITY_OF_WORD, StudyFile, column_of, files_under
 from trimodal.corpora.study.rows import as_table, manifest_rows, match_files
 from trimodal.corpora.study.sheet import Sheet
 from trimodal.errors import UserError, suggest
-from trimodal.files import refuse_to_overwrite, replacing
+from trimodal.files import refuse_to_overwrite, replacing, same_as
 from trimodal.summary import listed
 from trimodal.tables import write_table
 from trimodal.terminal import console, counted, printable
@@ -196,8 +195,8 @@ def _write(table: pd.DataFrame, manifest: Path) -> Corpus:
     """The file appears only if it can be read back."""
     with replacing(manifest) as scratch:
         write_table(table, scratch)
-        refuse_to_overwrite(manifest, "this manifest", lambda path: filecmp.cmp(path, scratch, shallow=False))
-        return corpus_of_table(manifest_table(scratch, manifest.name), manifest.parent, manifest.name)
+        refuse_to_overwrite(manifest, "this manifest", same_as(scratch))
+        return read_manifest(scratch, manifest.name)
 
 
 def _summary(result: Manifest, sheet: Sheet, corpus: Corpus, out: Path) -> Iterator[str]:

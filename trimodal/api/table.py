@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
 
 from trimodal.errors import UserError, suggest
-from trimodal.files import refuse_to_overwrite, write_atomically
+from trimodal.files import refuse_to_overwrite, replacing, same_as
 from trimodal.markup import latex_table, markdown_table
 from trimodal.names import OBSERVED
 from trimodal.report.content import cell, intervals
@@ -115,20 +114,24 @@ def _with_limits(name: str, row: dict[Any, Any], value: str) -> dict[str, float]
 
 
 def _write(frame: pd.DataFrame, out: Path) -> None:
-    if out.suffix.lower() == ".csv":
-        with TemporaryDirectory() as scratch:
-            write_table(frame, Path(scratch, "table.csv"))
-            content = Path(scratch, "table.csv").read_bytes()
-    else:
-        columns = _for_reading(frame)
-        if out.suffix.lower() == ".md":
-            content = f"{markdown_table(list(columns), zip(*columns.values(), strict=True))}\n\n{_CAPTION}\n".encode()
-        else:  # a page is narrow, so what all rows share is said once
-            shared = {name: columns.pop(name)[0] for name in _SETTINGS if len(set(columns[name])) == 1}
-            caption = " ".join([_CAPTION, *(f"{name.capitalize()}: {text}." for name, text in shared.items() if text)])
-            content = latex_table(list(columns), list(zip(*columns.values(), strict=True)), caption).encode()
-    refuse_to_overwrite(out, "this table", lambda path: path.is_file() and path.read_bytes() == content)
-    write_atomically(out, content)
+    with replacing(out) as scratch:
+        if out.suffix.lower() == ".csv":
+            write_table(frame, scratch)
+        else:
+            layout = _as_markdown if out.suffix.lower() == ".md" else _as_latex
+            scratch.write_bytes(layout(_for_reading(frame)).encode())
+        refuse_to_overwrite(out, "this table", same_as(scratch))
+
+
+def _as_markdown(columns: dict[str, list[str]]) -> str:
+    return f"{markdown_table(list(columns), zip(*columns.values(), strict=True))}\n\n{_CAPTION}\n"
+
+
+def _as_latex(columns: dict[str, list[str]]) -> str:
+    """A page is narrow, so what all rows share is said once."""
+    shared = {name: columns.pop(name)[0] for name in _SETTINGS if len(set(columns[name])) == 1}
+    caption = " ".join([_CAPTION, *(f"{name.capitalize()}: {text}." for name, text in shared.items() if text)])
+    return latex_table(list(columns), list(zip(*columns.values(), strict=True)), caption)
 
 
 def _for_reading(frame: pd.DataFrame) -> dict[str, list[str]]:

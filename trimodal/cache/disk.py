@@ -1,5 +1,6 @@
 """The cache, with a folder for each recording's content and in it a file for each thing derived; and its upkeep."""
 
+import hashlib
 import json
 import os
 import time
@@ -9,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from stat import S_ISREG
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import platformdirs
@@ -17,7 +18,7 @@ import safetensors.numpy
 import xxhash
 
 from trimodal.errors import UserError
-from trimodal.files import FileInUseError, write_atomically
+from trimodal.files import FileInUseError, file_state, write_atomically
 from trimodal.records import Features, Missing
 
 FORMAT = 2
@@ -36,6 +37,11 @@ _CLOCK_TICK_SECONDS = 2
 def digest(value: Any) -> str:
     """A hash of a JSON value."""
     return xxhash.xxh3_128_hexdigest(json.dumps(value, sort_keys=True).encode())
+
+
+def stream_digest(stream: IO[bytes]) -> str:
+    """A hash of a binary stream's content."""
+    return hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest()  # type: ignore[call-overload]
 
 
 def cache_root() -> Path:
@@ -147,20 +153,15 @@ def _mark_name(participant: str) -> str:
 
 def remembered_for_file(path: Path, question: Any, answer: Callable[[], Any]) -> Any:
     """A JSON answer about a large file, worked out again only once the file changes. It must hold nothing personal."""
-    state = _file_state(path)
+    state = file_state(path)
     settled = all(abs(time.time() - changed / 1e9) > _CLOCK_TICK_SECONDS for changed in state[:2])
     cache, key = DiskCache(cache_folder("files")), [str(path.resolve()), *state, question]
     if (entry := cache.get(key)) is not None:
         return entry[0]
     found = answer()
-    if settled and _file_state(path) == state:
+    if settled and file_state(path) == state:
         cache.put(key, found)
     return found
-
-
-def _file_state(path: Path) -> tuple[int, ...]:
-    status = path.stat()
-    return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
 
 
 @dataclass(frozen=True)

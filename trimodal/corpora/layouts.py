@@ -14,6 +14,7 @@ from trimodal.corpora.manifest import corpus_of_frame, find_manifest, read_manif
 from trimodal.corpora.readers import READERS
 from trimodal.corpora.readers.base import Reader
 from trimodal.corpora.recordings import Finder
+from trimodal.corpora.synthetic import MARKER
 from trimodal.corpora.tree import Tree, is_archive
 from trimodal.errors import UserError, suggest
 
@@ -40,7 +41,7 @@ def load(
     readers = _readers(corpus_settings)
     if isinstance(path, pd.DataFrame):
         folder = Path(relative_to or "").expanduser().absolute()
-        return replace(corpus_of_frame(path, folder), synthetic=(folder / "SYNTHETIC").is_file())
+        return replace(corpus_of_frame(path, folder), synthetic=(folder / MARKER).is_file())
     if relative_to is not None:
         raise UserError("load: `relative_to` is for a DataFrame. A manifest's paths start in its own folder. Drop it.")
     given = os.path.expanduser(path)  # noqa: PTH111 (pathlib's raises for an unknown user)
@@ -49,8 +50,8 @@ def load(
     root = Path(given).absolute()
     root = root.resolve() if root.name == ".." else root
     manifest = find_manifest(root) if root.is_dir() else None if is_archive(root) else root
-    corpus = read_manifest(manifest) if manifest else _read_download(Tree(root), readers)
-    synthetic = ((manifest.parent if manifest else root) / "SYNTHETIC").is_file()
+    corpus = read_manifest(manifest, manifest.name) if manifest else _read_download(Tree(root), readers)
+    synthetic = ((manifest.parent if manifest else root) / MARKER).is_file()
     options: dict[str, Any] = {}
     for reader in readers.values():
         options |= reader.model_dump(mode="json", exclude_defaults=True)

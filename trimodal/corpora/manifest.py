@@ -33,12 +33,8 @@ def find_manifest(folder: Path) -> Path | None:
     return found[0] if found else None
 
 
-def read_manifest(path: Path) -> Corpus:
-    return corpus_of_table(manifest_table(path, path.name), path.parent, path.name)
-
-
-def manifest_table(path: Path, place: str) -> pd.DataFrame:
-    return read_table(path, place, _expected_names())
+def read_manifest(path: Path, place: str) -> Corpus:
+    return corpus_of_table(read_table(path, place, _expected_names()), path.parent, place)
 
 
 def corpus_of_frame(frame: pd.DataFrame, root: Path) -> Corpus:

@@ -1,7 +1,6 @@
 """Reading inside zip and tar.gz archives without unpacking them, even where their end is lost."""
 
 import gzip
-import hashlib
 import io
 import lzma
 import struct
@@ -16,7 +15,9 @@ from typing import IO, Any
 
 import xxhash
 
+from trimodal.cache.disk import stream_digest
 from trimodal.errors import UnusableError
+from trimodal.files import file_state
 
 _Stream = IO[bytes] | zipfile.ZipExtFile
 _QUICK_TAR_BYTES = 16 * 2**20
@@ -161,8 +162,7 @@ class _Member(io.RawIOBase):
 
 def _index(archive: Path) -> tuple[dict[str, Any], bool]:
     """By name, each readable file's `ZipInfo` or, in a tar, its digest; and whether the archive is whole."""
-    status = archive.stat()
-    return _cached_index(archive, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    return _cached_index(archive, file_state(archive))
 
 
 @lru_cache(maxsize=1024)
@@ -211,7 +211,7 @@ def _tar_digests(archive: Path) -> tuple[dict[str, str], bool]:
     try:
         with gzip.open(archive) as inflated:
             for info, content in _tar_files(inflated, archive):
-                digests[info.name] = hashlib.file_digest(content, xxhash.xxh3_128).hexdigest()  # type: ignore[call-overload]
+                digests[info.name] = stream_digest(content)
             inflated.read(_CHUNK_BYTES)  # past the padding, to the checksum
     except (gzip.BadGzipFile, UnusableError):  # a wrong checksum, or too great an expansion: no file is trusted
         return {}, False

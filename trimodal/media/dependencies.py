@@ -15,6 +15,7 @@ import numpy as np
 
 from trimodal.cache.disk import Arrays, DiskCache, cache_root, digest
 from trimodal.errors import MachineError, raise_if_machine_failed
+from trimodal.files import file_state
 from trimodal.media.sources import content_digest, file_name
 from trimodal.records import Source
 
@@ -116,12 +117,10 @@ def contents_of(states: FileStates) -> list[str]:
 
 
 def _stamp(path: Path) -> Any:
-    """Changes with every write, also one that restores the size and the time of modification."""
     try:
-        status = path.stat()
+        return S_ISREG(path.stat().st_mode) and file_state(path)
     except OSError:
         return None
-    return S_ISREG(status.st_mode) and (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 def _normal(path: Path) -> Path:

@@ -1,6 +1,5 @@
 """The bytes of a source, and the hash of its content."""
 
-import hashlib
 import os
 import shutil
 from collections.abc import Iterator
@@ -13,11 +12,11 @@ from typing import IO, Any
 import numpy as np
 import xxhash
 
-from trimodal.cache.disk import cache_folder, digest, remembered_for_file
+from trimodal.cache.disk import cache_folder, digest, remembered_for_file, stream_digest
 from trimodal.media.archives import member_digest, open_member, packed_range
 from trimodal.records import Source
 
-_HASH_EVERY_TIME_BELOW = 2**20
+HASH_EVERY_TIME_BELOW = 2**20
 _BLOCK_BYTES = 2**20
 
 
@@ -102,13 +101,13 @@ def selection_key(source: Source) -> Any:
 def _own_digest(source: Source) -> str:
     def read() -> str:
         with open_source(source) as stream:
-            return hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest()  # type: ignore[call-overload]
+            return stream_digest(stream)
 
     if isinstance(source.inline, np.ndarray):
         return xxhash.xxh3_128_hexdigest(str(source.inline.shape).encode() + source.inline.tobytes())
     if source.path and source.member:
         return member_digest(source.path, source.member)
-    if source.path is None or source.path.stat().st_size < _HASH_EVERY_TIME_BELOW:
+    if source.path is None or source.path.stat().st_size < HASH_EVERY_TIME_BELOW:
         return read()
     return remembered_for_file(source.path, "digest", read)
 
@@ -124,4 +123,4 @@ def _packed_digest(archive: Path, member: str) -> str:
                 hashed.update(file.read(min(_BLOCK_BYTES, length - done)))
         return hashed.hexdigest()
 
-    return read() if length < _HASH_EVERY_TIME_BELOW else remembered_for_file(archive, ["packed", offset, length], read)
+    return read() if length < HASH_EVERY_TIME_BELOW else remembered_for_file(archive, ["packed", offset, length], read)

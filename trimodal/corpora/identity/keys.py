@@ -8,11 +8,10 @@ import numpy as np
 
 from trimodal.cache.disk import digest, remembered_for_file
 from trimodal.errors import UnusableError
-from trimodal.media.sources import open_source
+from trimodal.media.sources import HASH_EVERY_TIME_BELOW, open_source
 from trimodal.records import Source
 
 GUESSABLE_BELOW_BYTES = 128
-_HASH_EVERY_TIME_BELOW = 2**20
 
 
 def recording_digest(source: Source, content: str) -> str:
@@ -45,6 +44,6 @@ def _checksum_and_size(source: Source) -> tuple[str, int]:
     if isinstance(source.inline, np.ndarray):
         content = source.inline.astype("<f8").tobytes()
         return hashlib.sha256(content).hexdigest(), len(content)
-    if source.path is None or source.path.stat().st_size < _HASH_EVERY_TIME_BELOW:
+    if source.path is None or source.path.stat().st_size < HASH_EVERY_TIME_BELOW:
         return read()
     return remembered_for_file(source.path, ["sha256", source.member], read)

@@ -1,15 +1,12 @@
 """What a worker does to recognise recordings and read their headers. It imports neither the corpus nor pandas."""
 
-import hashlib
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 
-import xxhash
-
-from trimodal.cache.disk import Arrays, DiskCache, digest
+from trimodal.cache.disk import Arrays, DiskCache, digest, stream_digest
 from trimodal.errors import UnusableError, raise_if_machine_failed
 from trimodal.media import headers
 from trimodal.media.archives import is_quick
@@ -111,7 +108,7 @@ def unpacked_digest(source: Source) -> str:
     if source.member is None:
         return content_digest(source)
     with open_source(source) as stream:
-        own = hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest()  # type: ignore[call-overload]
+        own = stream_digest(stream)
     return digest([own, *map(unpacked_digest, source.companions)]) if source.companions else own
 
 
