@@ -13,7 +13,7 @@ from trimodal.corpora.acquisition import Acquisition
 from trimodal.corpora.corpus import Corpus, Problem
 from trimodal.corpora.identity import Copies, Workers, find_copies
 from trimodal.corpora.instruments import instrument_of
-from trimodal.corpora.labels import class_key, codes_read_as_unknown, resolve_target
+from trimodal.corpora.labels import MOST_CLASSES, class_key, codes_read_as_unknown, resolve_target
 from trimodal.corpora.missing_codes import as_numbers
 from trimodal.cross_validation.folds import people_of, with_counted_as
 from trimodal.cross_validation.tables import prediction_table
@@ -33,8 +33,6 @@ from trimodal.results.info import Origin
 from trimodal.results.people import people_met
 from trimodal.results.result import Result
 from trimodal.results.saved_model import SavedModel
-
-_MOST_CLASSES = 7
 
 
 def validate(
@@ -134,7 +132,7 @@ def _holds_classes(target: Target, trained: Target) -> bool:
     """Whether a column that was read as a score is 0 and 1, 1 and 2, or a `label` of a few whole numbers."""
     values = np.unique(target.values[target.labelled])
     is_label = target.settings.column == "label" != trained.settings.column
-    is_few = len(values) <= _MOST_CLASSES and values.max() <= _MOST_CLASSES and not (values % 1).any()
+    is_few = len(values) <= MOST_CLASSES and values.max() <= MOST_CLASSES and not (values % 1).any()
     return bool(is_few and (is_label or (len(values) == 2 and values.max() <= 2)))
 
 

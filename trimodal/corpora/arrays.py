@@ -63,12 +63,8 @@ def rows_of_arrays(features: Mapping[str, Any], participants: Any, sessions: Any
 
 def numbered_within(people: Sequence[str]) -> list[str]:
     """Each row's number among its person's rows."""
-    seen: Counter[str] = Counter()
-    numbers = []
-    for person in people:
-        seen[person] += 1
-        numbers.append(str(seen[person]))
-    return numbers
+    ids = pd.Series(people)
+    return [str(earlier + 1) for earlier in ids.groupby(ids).cumcount()]
 
 
 def _refuse_ids_and_targets(features: Mapping[str, Any], targets: Sequence[Any]) -> None:
@@ -103,10 +99,11 @@ def _indexes(given: Mapping[str, Any]) -> dict[str, pd.Index]:
 
 
 def _keys(index: pd.Index) -> list[Key]:
-    return [tuple(map(_text, label)) if isinstance(label, tuple) else (_text(label),) for label in index.tolist()]
+    return [tuple(map(id_text, label)) if isinstance(label, tuple) else (id_text(label),) for label in index.tolist()]
 
 
-def _text(label: Any) -> str:
+def id_text(label: Any) -> str:
+    """pandas reads a column of whole numbers as floats if it has an empty cell."""
     return str(int(label) if isinstance(label, float) and label.is_integer() else label)
 
 
@@ -119,7 +116,7 @@ def _common_order(
     (first, order), *others = keys.items()
     differing = next((name for name, own in others if own != order), None)
     plain = [name for name in lists if name not in keys]
-    listed: list[Key] = [(_text(person),) for person in lists["participants"]] if "participants" in plain else []
+    listed: list[Key] = [(id_text(person),) for person in lists["participants"]] if "participants" in plain else []
     if differing is None:
         only_numbers_rows = set(order) == {(str(row),) for row in range(len(order))}
         if listed == order or set(listed) != set(order) or only_numbers_rows:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from trimodal.corpora.arrays import numbered_within, rows_of_arrays
+from trimodal.corpora.arrays import id_text, numbered_within, rows_of_arrays
 from trimodal.corpora.columns import COVARIATES, column_for, known_covariate, role_of
 from trimodal.errors import UserError, suggest
 from trimodal.learning.target import TargetSettings
@@ -164,8 +164,7 @@ class Corpus(Summarised):
             A new corpus. It keeps the released split, if there is one, so nobody changes partition.
         """
         given = [participants] if pd.api.types.is_scalar(participants) else participants
-        # pandas reads a column of numeric ids as floats if it has an empty cell.
-        kept = {str(int(one) if isinstance(one, float) and one.is_integer() else one) for one in given}
+        kept = set(map(id_text, given))
         if not kept:
             raise UserError("subset: no participant is listed. List the ids to keep.")
         if unknown := kept.difference(self.participants):

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from loky import cpu_count
 
-from trimodal.corpora.acquisition import Acquisition, describe_fact
+from trimodal.corpora.acquisition import PERMUTATIONS, Acquisition, describe_fact
 from trimodal.corpora.columns import COVARIATES
 from trimodal.corpora.corpus import Corpus, Problem
 from trimodal.corpora.identity import Copies, duplicate_recordings, find_copies_quickly, opens_quickly
 from trimodal.corpora.labels import codes_read_as_unknown, resolve_target, target_column
-from trimodal.corpora.recordings import known_modalities
+from trimodal.corpora.recordings import listing_columns
 from trimodal.errors import UnusableError, UserError, raise_if_machine_failed
 from trimodal.learning.scaling import Scaler
 from trimodal.learning.target import Target, TargetSettings
@@ -209,7 +209,7 @@ def _used_columns(
 def _without_modality(corpus: Corpus, known: Sequence[Problem]) -> list[Problem]:
     """Data or sessions for which no recording is even listed."""
     if not corpus.modalities:
-        columns = ", ".join(f"`{name}`" for name in ("video", *known_modalities(), "transcript"))
+        columns = ", ".join(f"`{name}`" for name in listing_columns())
         return [_of_the_whole(corpus, f"The data have no modality, so nothing can be run. Add a column: {columns}.")]
     accounted = {(item.participant, item.session) for item in corpus.items if item.sources}
     accounted |= {(problem.participant, problem.session) for problem in known if problem.excludes}
@@ -282,10 +282,10 @@ def _labels_in_words(values: pd.Series, target: Target) -> str:
     )
 
 
-def _permutation_p(first: np.ndarray, second: np.ndarray, draws: int = 1999) -> float:
+def _permutation_p(first: np.ndarray, second: np.ndarray) -> float:
     centred = first - first.mean()
-    shuffled = np.random.default_rng(0).permuted(np.tile(second, (draws, 1)), axis=1)
-    return float((1 + (np.abs(shuffled @ centred) >= abs(second @ centred) - 1e-9).sum()) / (1 + draws))
+    shuffled = np.random.default_rng(0).permuted(np.tile(second, (PERMUTATIONS, 1)), axis=1)
+    return float((1 + (np.abs(shuffled @ centred) >= abs(second @ centred) - 1e-9).sum()) / (1 + PERMUTATIONS))
 
 
 def _durations(corpus: Corpus, seconds: Mapping[Slot, float | None]) -> dict[str, dict[str, float]]:

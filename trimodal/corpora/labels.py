@@ -20,19 +20,9 @@ _NEGATIVE = {
     *("0", "-1", "no", "n", "false", "negative", "neg", "hc", "nc", "healthy", "control", "healthy control", "normal"),
     *("not depressed", "non depressed", "nondepressed", "non mdd", "no depression"),
 }
-_SEVERITY = [
-    "none",
-    "healthy",
-    "normal",
-    "minimal",
-    "low",
-    "mild",
-    "medium",
-    "moderate",
-    "moderately severe",
-    "high",
-    "severe",
-]
+_NO_SYMPTOMS = ("none", "healthy", "normal", "minimal", "low")
+_SYMPTOMS = ("mild", "medium", "moderate", "moderately severe", "high", "severe")
+_SEVERITY = (*_NO_SYMPTOMS, *_SYMPTOMS)
 _DIAGNOSES = (
     {"control", "controls", "healthy", "healthy control", "healthy controls", "hc", "nc", "normal", "ctl", "ctrl"},
     {"depression", "depressed", "mdd", "major depression", "major depressive disorder", "unipolar", "dep"},
@@ -42,7 +32,7 @@ _DIAGNOSES = (
     *({name} for name in ("ptsd", "adhd", "ocd", "autism", "insomnia", "dementia")),
 )
 """The names of each diagnosis. Labels that name a different one each are plainly unordered."""
-_MOST_CLASSES = 7
+MOST_CLASSES = 7
 
 
 def resolve_target(corpus: Corpus, asked: TargetSettings | None = None, further: bool = False) -> Target:
@@ -64,7 +54,7 @@ def resolve_target(corpus: Corpus, asked: TargetSettings | None = None, further:
     distinct = np.unique(numbers[np.isfinite(numbers)])
     looks_like_score = settings.column == "score" or (len(distinct) > 2 and settings.column != "label")
     if settings.column == "label" and numeric:
-        looks_like_score = len(distinct) > _MOST_CLASSES or (len(distinct) > 2 and bool((distinct % 1).any()))
+        looks_like_score = len(distinct) > MOST_CLASSES or (len(distinct) > 2 and bool((distinct % 1).any()))
     wants_score = settings.kind == "score" or (
         settings.kind is None and looks_like_score and settings.classes is None and settings.positive is None
     )
@@ -235,10 +225,8 @@ def _checked_scores(
         )
     if not range_is_asked:
         _refuse_codes(corpus, column, _doubtful_scores(column, scale), settings.accept or [])
-    missing = [
-        *(settings.missing or ()),
-        *(code if np.isfinite(code) else str(code) for code in codes),
-    ] or None  # for JSON
+    storable = [code if np.isfinite(code) else str(code) for code in codes]  # JSON has no infinity
+    missing = [*(settings.missing or ()), *storable] or None
     return column, TargetSettings(**{**settings.model_dump(), "range": scale, "missing": missing})
 
 
@@ -325,12 +313,12 @@ def _order(found: list[str], settings: TargetSettings) -> list[str]:
         return sorted(found, key=lambda key: key == positive)
     if len(found) == 2:
         for negative, positive in (found, found[::-1]):
-            if negative in _NEGATIVE and positive in _POSITIVE.union(_SEVERITY[5:]):
+            if negative in _NEGATIVE and positive in _POSITIVE.union(_SYMPTOMS):
                 return [negative, positive]
         raise UserError(
             f"{place}: it is unclear which of {listed} is the positive class. Say so: --set target.positive=VALUE"
         )
-    numbers = pd.to_numeric(pd.Series(found), errors="coerce").to_numpy(dtype=float)
+    numbers = as_numbers(pd.Series(found))
     if _is_unordered(found, settings):
         return sorted(found) if np.isnan(numbers).any() else sorted(found, key=float)
     if all(key in _SEVERITY for key in found):

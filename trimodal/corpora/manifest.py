@@ -14,12 +14,13 @@ from trimodal.corpora.corpus import Corpus, Item, Problem
 from trimodal.corpora.features.tables import with_table_features
 from trimodal.corpora.instruments import instrument_of
 from trimodal.corpora.item_sources import RowReader, modality_of_tables
-from trimodal.corpora.recordings import RECORDINGS, TABLES, known_modalities
+from trimodal.corpora.recordings import RECORDINGS, TABLES, known_modalities, listing_columns
 from trimodal.errors import UserError, suggest
 from trimodal.learning.target import TargetSettings
 from trimodal.splits.split import id_key
 from trimodal.tables import is_blank, normalise_name, read_frame, read_table, to_numbers
 
+LANGUAGE = r"[a-zA-Z]{2,3}([-_]\w+)*"
 _STRUCTURE = ("participant", "session", "task", "language", "start", "end", "turns", "speaker", "channel", "follow")
 _DESCRIPTION = ("label", "score", *COVARIATES)
 _VISITS = re.compile(r"(visit|time_?point|wave|occasion)_?(id|no|number|name)?")
@@ -42,7 +43,7 @@ def corpus_of_frame(frame: pd.DataFrame, root: Path) -> Corpus:
 
 
 def _expected_names() -> tuple[str, ...]:
-    return *ID_HEADERS, *_STRUCTURE, *_listing(known_modalities()), *_DESCRIPTION
+    return *ID_HEADERS, *_STRUCTURE, *listing_columns(), *_DESCRIPTION
 
 
 def corpus_of_table(table: pd.DataFrame, root: Path, place: str) -> Corpus:
@@ -50,8 +51,8 @@ def corpus_of_table(table: pd.DataFrame, root: Path, place: str) -> Corpus:
     table, skipped = identified_rows(table, place)
     if "speaker" in table and normalise_name(table.attrs["written"]["participant"]) == "id":
         raise UserError(f"{place}: either `id` or `speaker` may say whose each row is. Name that one `participant`.")
-    written, modalities = table.attrs["written"], known_modalities()
-    structure = (*_STRUCTURE, *_listing(modalities), *(name for name in table if modality_of_tables(name, modalities)))
+    written, modalities, listing = table.attrs["written"], known_modalities(), listing_columns()
+    structure = (*_STRUCTURE, *listing, *(name for name in table if modality_of_tables(name, modalities)))
     described = {
         name if name in _DESCRIPTION else written.get(name, name): column_values(table[name], place)
         for name in table.columns
@@ -67,7 +68,7 @@ def corpus_of_table(table: pd.DataFrame, root: Path, place: str) -> Corpus:
     items, repeats = _without_repeats(items)
     items, unread, table_notes = with_table_features(items, "session" in table)
     reader.problems += unread
-    oddities = list(_odd_columns(table, _listing(modalities), place))
+    oddities = list(_odd_columns(table, listing, place))
     if not any(item.sources for item in items) and (faults := [*reader.problems, *oddities]):
         raise UserError(f"{faults[0].reason} No row of {place} has a usable recording.")
     problems = [*skipped, *reader.problems, *repeats, *oddities, *_pooled_visits(table, place), *_similar_ids(items)]
@@ -117,11 +118,6 @@ def identified_rows(table: pd.DataFrame, place: str) -> tuple[pd.DataFrame, list
     return table, skipped
 
 
-def _listing(modalities: Sequence[str]) -> tuple[str, ...]:
-    """The columns that give recordings or words."""
-    return "video", *modalities, "transcript"
-
-
 def _composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
@@ -129,7 +125,7 @@ def _composed(text: str) -> str:
 def _item(row: Mapping[str, str], place: str, columns: Mapping[str, object]) -> Item:
     participant, session, task = row["participant"], row.get("session", "1"), _composed(row.get("task", ""))
     language = "" if is_blank(language := row.get("language", "")) else language
-    if language and not re.fullmatch(r"[a-zA-Z]{2,3}([-_]\w+)*", language):
+    if language and not re.fullmatch(LANGUAGE, language):
         raise UserError(f"{place}: language '{language}' is not an ISO code. Write for example en, de or zh.")
     return Item(participant, {}, session, task, language[:3].rstrip("-_").lower() or None, columns, place)
 

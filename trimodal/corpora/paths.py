@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from trimodal.errors import UserError, suggest
@@ -53,10 +54,20 @@ def words_of(text: str) -> Words:
     return tuple(_plain(word[0]) for word in _written_words(text))
 
 
+def words_in(parts: Iterable[str]) -> Words:
+    return tuple(word for part in parts for word in words_of(part))
+
+
+def path_parts(written: str) -> tuple[str, ...]:
+    """Its folders, and its name without the extension."""
+    *folders, name = PurePosixPath(written.replace("\\", "/")).parts or ("",)
+    return *folders, re.sub(r"\.[a-zA-Z]\w{1,7}$", "", name)
+
+
 def without(words: Words, part: Words) -> Words | None:
     """The words with "" in place of `part`. None if it is not among them."""
-    for at in range(len(words) - len(part) + 1) if part else ():
-        if words[at : at + len(part)] == part:
+    for at in range(len(words) - len(part) + 1):
+        if part and words[at : at + len(part)] == part:
             return (*words[:at], "", *words[at + len(part) :])
     return None
 
@@ -172,7 +183,7 @@ class People:
         for parts, own in zip(paths, mentions, strict=True):
             varying = [one for one in own if one.marked or len(values[one.slot]) > 1 or widest < 2]
             mention, reason = self._choose(varying, reach, widest)
-            words = tuple(word for part in parts for word in words_of(part))
+            words = words_in(parts)
             is_numbered = mention is not None and not mention.marked and mention.slot[0]
             if is_numbered and namesakes[words_of(parts[-1])] > max(_MOST_FOLDERS_OF_TASKS, widest / 2):
                 reason = f"so many folders have a file of this name that it may number an answer. {_GIVE_A_PATTERN}"
@@ -267,7 +278,7 @@ class People:
         owners = []
         for parts, fields in zip(paths, found, strict=True):
             owner = named[fields["participant"]] if fields else Owner(reason="its path does not fit the pattern")
-            words = tuple(word for part in parts for word in words_of(part))
+            words = words_in(parts)
             rest = without(words, words_of(fields["participant"])) if fields else None
             owners.append(Owner(owner.participant, owner.reason, words if rest is None else rest, fields))
         return _without_namesakes(owners, [""] * len(owners))

@@ -28,6 +28,11 @@ def known_modalities() -> list[str]:
     return [name for name in DECODERS.kinds() if name != "ready"]
 
 
+def listing_columns() -> tuple[str, ...]:
+    """The columns of a manifest that give recordings or words."""
+    return "video", *known_modalities(), "transcript"
+
+
 def source_of(modality: str, path: Path) -> Source:
     """The source that a file makes for a modality, going by its name. Decoders check the content."""
     suffix = path.suffix.lower()

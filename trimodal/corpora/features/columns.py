@@ -15,7 +15,7 @@ from trimodal.corpora.paths import words_of
 LABEL = "a label or diagnosis"
 QUESTIONNAIRE = "a questionnaire"
 DEMOGRAPHIC = "a description of the person"
-_BOOKKEEPING = "bookkeeping"
+BOOKKEEPING = "bookkeeping"
 _POSITION = "where the face is in the picture, or whose it is"
 _WHOLE = "whole numbers or even steps, as codes and answers are, under a name that is no known measurement"
 _CODE = "two codes, in a table of counts"
@@ -35,7 +35,7 @@ _ANYWHERE = {
     "agreeableness conscientiousness promis rrs swls gaf sofas hoehn audit ucla wais",
     DEMOGRAPHIC: "age sex gender education bmi income ethnicity marital handedness medication antidepressant dob yob "
     "alter âge edad idade età leeftijd ålder sexe sexo geschlecht geslacht bildung escolaridad fsiq ledd",
-    _BOOKKEEPING: "id uuid unnamed timestamp filename fold",
+    BOOKKEEPING: "id uuid unnamed timestamp filename fold",
 }
 """Words that settle it wherever they stand in a name."""
 _ALONE = {
@@ -44,7 +44,7 @@ _ALONE = {
     QUESTIONNAIRE: "item question ques sds gds bai pss clinician",
     DEMOGRAPHIC: "race ethnic male female birth born height weight smoker smoking meds medicated dose iq edu educ "
     "employment employed married school illness onset episodes language hospital clinic disease",
-    _BOOKKEEPING: "index idx row record participant subject speaker session visit wave timepoint trial take run task "
+    BOOKKEEPING: "index idx row record participant subject speaker session visit wave timepoint trial take run task "
     "frame frames time date year month day week start end stop duration length file path name input split partition "
     "train test batch order version site device fps sampling samplerate confidence success",
 }
@@ -58,7 +58,7 @@ _EXACT = {
     DEMOGRAPHIC: r"((n|no|num|number|of|total|previous|prior|past|depressive) )*(episodes?|symptoms?|children|siblings"
     r"|hospitali[sz]ations?|admissions?|relapses|attempts|comorbidities|medications|drinks|cigarettes)( count| per .*)?"
     r"|.*(年龄|性别|教育|病程|学历).*",
-    _BOOKKEEPING: r"t|no|nr|level \d+|(sample|sampling|frame) rate",
+    BOOKKEEPING: r"t|no|nr|level \d+|(sample|sampling|frame) rate",
 }
 _FACE_POSITION = re.compile(r"face (rect .*|score)|identity( \d+)?|lm mp .*|frame (height|width)")
 _LANDMARK = re.compile(r"(mesh )?[xyz]( \d+)?")
@@ -91,7 +91,7 @@ def reason_by_name(name: str, beside_action_units: bool = False) -> str | None:
     if _DESPITE_ITS_WORDS.fullmatch(spaced):
         return None
     if role := role_of(name):
-        return DEMOGRAPHIC if role in COVARIATES else _BOOKKEEPING
+        return DEMOGRAPHIC if role in COVARIATES else BOOKKEEPING
     if instrument_of(name) or instrument_of(re.sub(r"[\W_]*(item|q)?[\W_]*\d+[a-z]?$", "", name, flags=re.IGNORECASE)):
         return QUESTIONNAIRE
     if re.match(r"(phq|bdi|gad|hamd|madrs|cesd)(tot|sum|item|dep)", name.casefold()):
@@ -146,7 +146,7 @@ def reasons_by_value(values: np.ndarray, names: Sequence[str]) -> dict[str, str]
     for at in np.flatnonzero(whole).tolist():
         measured = np.sort(values[~np.isnan(values[:, at]), at])
         if len(measured) >= _FEWEST_TO_COMPARE and (np.diff(measured) == 1).all():
-            reasons[names[at]] = _BOOKKEEPING
+            reasons[names[at]] = BOOKKEEPING
         elif _MEASUREMENT.search(" ".join(words_of(names[at]))):
             continue
         elif not counts:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from trimodal.corpora.columns import ID_HEADERS, KEY_SPELLINGS, column_for, occasion_among, role_of
-from trimodal.corpora.features.columns import reason_by_name
+from trimodal.corpora.features.columns import BOOKKEEPING, reason_by_name
 from trimodal.corpora.recordings import TABLES
 from trimodal.media.text.formats.tabular import TEXT_HEADERS
 from trimodal.tables import TableError, is_blank, normalise_name, to_numbers
@@ -126,7 +126,7 @@ def read_feature_file(path: Path, place: str) -> FeatureFile:
         keyed["session"] = occasion_among(others, [columns[name] for name in keyed.values() if name])
     set_aside = {name: reason for name in columns if (reason := reason_by_name(name, has_units))}
     set_aside = {name: reason for name, reason in set_aside.items() if name not in categories}
-    set_aside |= {name: "bookkeeping" for name in keyed.values() if name}
+    set_aside |= {name: BOOKKEEPING for name in keyed.values() if name}
     measured = {}
     for name, cells in columns.items():
         try:
@@ -150,7 +150,7 @@ def _may_be_ids(name: str, cells: Sequence[Any]) -> bool:
     """A first column of words, or an unnamed one of numbers that do not merely count the rows."""
     texts = list(map(str, cells[:1000]))
     if not all(map(_is_number, filter(None, texts))):
-        return reason_by_name(name) in (None, "bookkeeping") and len(set(texts)) == len(texts)
+        return reason_by_name(name) in (None, BOOKKEEPING) and len(set(texts)) == len(texts)
     counting = [list(map(str, range(start, start + len(texts)))) for start in (0, 1)]
     return name.startswith("Unnamed") and all(map(str.isdecimal, texts)) and texts not in counting
 

@@ -5,14 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 
 from trimodal.corpora.corpus import Item, Problem
 from trimodal.corpora.features.columns import DEMOGRAPHIC, LABEL, QUESTIONNAIRE, copies_of, reasons_by_value
 from trimodal.corpora.features.files import FeatureFile, read_feature_file
-from trimodal.corpora.paths import Owner, People, visit_among, visit_key, without, words_of
+from trimodal.corpora.paths import Owner, People, path_parts, visit_among, visit_key, without, words_of
 from trimodal.errors import UnusableError, UserError
 from trimodal.media.base import within
 from trimodal.records import Source, measured_mean
@@ -67,7 +67,8 @@ class TableIndex:
     def visit(self, row: int) -> str:
         """As its column or its file's name gives it; "" if neither does."""
         assert self.owners is not None
-        return self.table.keys["session"][row] if "session" in self.table.keys else _visit(self.owners[row])
+        keys = self.table.keys
+        return keys["session"][row] if "session" in keys else visit_among(self.owners[row].words)[0]
 
     def rows(self, person: str, session: str | None, task: str, stems: Sequence[str], alone: bool) -> list[int]:
         """`session` is None where the manifest names none, and `alone` says that the person has no other."""
@@ -96,18 +97,8 @@ class TableIndex:
         return rows
 
 
-def _visit(owner: Owner) -> str:
-    return visit_among(owner.words)[0]
-
-
 def _are_stills(files: Sequence[str]) -> bool:
     return all(map(_STILL.fullmatch, files[:10]))
-
-
-def path_parts(written: str) -> tuple[str, ...]:
-    """Its folders, and its name without the extension."""
-    *folders, name = PurePosixPath(written.replace("\\", "/")).parts or ("",)
-    return *folders, re.sub(r"\.[a-zA-Z]\w{1,7}$", "", name)
 
 
 def with_table_features(items: Sequence[Item], named_sessions: bool) -> tuple[list[Item], list[Problem], list[str]]:

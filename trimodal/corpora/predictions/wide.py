@@ -11,7 +11,7 @@ from scipy.special import expit
 from trimodal.corpora.columns import column_values, role_of
 from trimodal.corpora.features.columns import LABEL, reason_by_name
 from trimodal.corpora.instruments import instrument_of
-from trimodal.corpora.labels import class_key, is_among
+from trimodal.corpora.labels import MOST_CLASSES, class_key, is_among
 from trimodal.corpora.missing_codes import as_numbers
 from trimodal.corpora.paths import words_of
 from trimodal.errors import UserError
@@ -24,7 +24,6 @@ _ABOUT_OUTPUTS = {
     *("threshold", "cutoff", "quality", "snr", "coverage", "uncertainty", "entropy", "std", "sd", "se", "ci"),
     *("lower", "upper", "error", "residual", "loss", "correct"),
 }
-_MOST_CLASSES = 7
 
 
 def only_label(cells: pd.DataFrame) -> str | None:
@@ -44,7 +43,7 @@ def tables_by_model(
     is_scale = settings.kind == "score" or (len(classes) > 2 and not np.isnan(as_numbers(labels)).any())
     others = [name for name in cells if name not in taken and not role_of(name)]
     answers: dict[str, dict[str, pd.Series]] = defaultdict(dict)
-    if len(classes) <= _MOST_CLASSES:
+    if len(classes) <= MOST_CLASSES:
         for model, own in _by_class(others, classes).items():
             answers[model] = {f"probability_{label}": cells[name] for label, name in own.items()}
             others = [name for name in others if name not in own.values()]

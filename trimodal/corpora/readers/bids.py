@@ -8,6 +8,7 @@ from io import BytesIO
 
 import pandas as pd
 
+from trimodal.corpora.columns import COVARIATES
 from trimodal.corpora.corpus import Corpus, Item, Problem
 from trimodal.corpora.readers.base import Reader, Record, records, unmatched
 from trimodal.corpora.tree import File, Tree
@@ -17,7 +18,7 @@ from trimodal.tables import TableError, read_table
 
 _RECORDING = r"sub-[^_]+(?:_.*)?_eeg\.(?:edf|bdf|vhdr|set|fif)"
 _NAMES = {"participant_id": "participant", "gender": "sex"}
-_NAMES |= {name: name for name in ("label", "score", "age", "sex", "education", "site", "device")}
+_NAMES |= {name: name for name in ("label", "score", *COVARIATES)}
 _LABELS = ("label", "group", "diagnosis", "type")
 
 Entities = dict[str, str]

@@ -14,6 +14,7 @@ import pandas as pd
 import xxhash
 
 from trimodal.cache.disk import DiskCache
+from trimodal.corpora.arrays import id_text
 from trimodal.corpora.columns import column_for
 from trimodal.corpora.corpus import Corpus, Problem
 from trimodal.corpora.manifest import corpus_of_table
@@ -133,7 +134,7 @@ def _cell(column: str, value: Any, person: str, modalities: Collection[str]) -> 
         return str(value.get("path") or "")
     if value is None or isinstance(value, list | bytes) or pd.isna(value):
         return ""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+    return id_text(value).strip()
 
 
 def _stored(content: bytes, suffix: str, person: str) -> str:

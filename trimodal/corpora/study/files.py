@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trimodal.corpora.features.files import FEATURE_TABLES, table_kind
-from trimodal.corpora.paths import words_of
+from trimodal.corpora.paths import words_in, words_of
 from trimodal.corpora.recordings import AUDIO, EEG, VIDEOS
 from trimodal.corpora.tree import Tree, is_archive
 
@@ -50,7 +50,7 @@ def files_under(folders: Iterable[Path]) -> list[StudyFile]:
 
 def column_of(file: StudyFile, modality: str | None = None) -> tuple[str, str]:
     """The manifest's column for it, or "" and the reason. `modality` is given where a pattern or `--table` says it."""
-    words = [word for part in file.parts for word in words_of(part)]
+    words = words_in(file.parts)
     own = set(words_of(file.parts[-1]))
     modality = modality or next((MODALITY_OF_WORD[word] for word in words[::-1] if word in MODALITY_OF_WORD), None)
     if is_archive(file.path):

@@ -10,16 +10,7 @@ from typing import Any
 import pandas as pd
 
 from trimodal.corpora.features.tables import TableIndex
-from trimodal.corpora.paths import (
-    COUNTED,
-    GROUP_WORDS,
-    Owner,
-    Words,
-    group_among,
-    visit_among,
-    visit_key,
-    words_of,
-)
+from trimodal.corpora.paths import COUNTED, GROUP_WORDS, Owner, Words, group_among, visit_among, visit_key, words_of
 from trimodal.corpora.study.files import MODALITY_OF_WORD, StudyFile
 from trimodal.corpora.study.sheet import Sheet, UnknownVisitError
 from trimodal.errors import UnusableError, UserError

@@ -19,21 +19,31 @@ from trimodal.corpora.columns import (
 )
 from trimodal.corpora.features.columns import LABEL, reason_by_name
 from trimodal.corpora.features.files import FEATURE_TABLES
-from trimodal.corpora.features.tables import path_parts
 from trimodal.corpora.instruments import instrument_of
 from trimodal.corpora.item_sources import modality_of_tables
-from trimodal.corpora.manifest import identified_rows
-from trimodal.corpora.paths import COUNTED, Owner, People, Words, visit_among, visit_key, without, words_of
+from trimodal.corpora.labels import MOST_CLASSES
+from trimodal.corpora.manifest import LANGUAGE, identified_rows
+from trimodal.corpora.paths import (
+    COUNTED,
+    Owner,
+    People,
+    Words,
+    path_parts,
+    visit_among,
+    visit_key,
+    without,
+    words_in,
+    words_of,
+)
 from trimodal.corpora.recordings import RECORDINGS, known_modalities
 from trimodal.errors import UnusableError, UserError, suggest
 from trimodal.tables import is_blank, normalise_name, read_table
 
 _KEYS = ("participant", "session", "task")
-_MOST_CLASSES = 7
 _DATE = re.compile(r"(?<!\d)(\d{4})[-_.]?(\d\d)[-_.]?(\d\d)(?!\d)")
 _UNITS = {"day": "day", "week": "week", "wk": "week", "month": "month"}
 _FORMS = {
-    "language": r"[a-zA-Z]{2,3}([-_]\w+)*",
+    "language": LANGUAGE,
     "start": r"[\d.,]+",
     "end": r"[\d.,]+",
     "channel": r"(?i)left|right|l|r|[1-9]",
@@ -142,7 +152,7 @@ class Sheet:
             known = {value for value in values if value is not None}
             is_numeric = not any(isinstance(value, str) for value in known)
             is_scale = self.target == "score" or bool(instrument_of(written[self.target]) and len(known) > 2)
-            role = "score" if is_numeric and (is_scale or len(known) > _MOST_CLASSES) else "label"
+            role = "score" if is_numeric and (is_scale or len(known) > MOST_CLASSES) else "label"
             columns[role] = values
         for name in names:
             cells = self._table[name]
@@ -210,7 +220,7 @@ class Sheet:
             if dated := self._on_the_date(rows, parts):
                 return dated, words
             spelt = {row: words_of(name) for row, name in sessions.items()}
-            everything = tuple(word for part in parts for word in words_of(part))
+            everything = words_in(parts)
             same = [
                 row
                 for row, name in sessions.items()
