@@ -42,7 +42,7 @@ class Export:
     problems: list[Problem] = field(default_factory=list)
 
     def report(self, item: Item, source: Source, reason: str, modality: str) -> None:
-        self.problems.append(Problem(item.participant, source.place, reason, modality, item.session))
+        self.problems.append(item.problem(reason, modality, source.place))
 
     def unwritten(
         self,

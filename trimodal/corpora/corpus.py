@@ -36,6 +36,10 @@ class Item:
     place: str = ""
     """Where it is listed, for messages: `manifest.csv, row 14`."""
 
+    def problem(self, reason: str, modality: str = "", path: str = "", excludes: bool = True) -> "Problem":
+        """A problem of its session, at `path` or else where it is listed."""
+        return Problem(self.participant, path or self.place, reason, modality, self.session, excludes)
+
 
 @dataclass(frozen=True)
 class Problem:

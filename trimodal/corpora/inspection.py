@@ -164,11 +164,11 @@ def _probed(
     for at in sources:
         item = corpus.items[at[0]]
         if isinstance(result := results[at], str):
-            problems.append(Problem(item.participant, sources[at].place or item.place, result, at[1], item.session))
+            problems.append(item.problem(result, at[1], sources[at].place))
         else:
             seconds[at] = result
         if remark := remarks.get(at):
-            problems.append(Problem(item.participant, sources[at].place, remark, at[1], item.session, excludes=False))
+            problems.append(item.problem(remark, at[1], sources[at].place, excludes=False))
     for name, decoder in sorted(decoders.items()):
         try:
             decoder.common_origin(sources[at] for at in seconds if names[at] == name)
@@ -188,9 +188,8 @@ def _wild_features(corpus: Corpus, sources: Mapping[Slot, Source]) -> Iterator[P
     values = np.stack([pooled[at] for at in alike])
     for at, far in zip(alike, Scaler.fit(values, "standard").clipped(values).tolist(), strict=True):
         if 2 * far > dims > 2:
-            item = corpus.items[at[0]]
             reason = f"{far} of its {dims} features are far from everyone else's. Check their unit and missing codes"
-            yield Problem(item.participant, ready[at].place or item.place, reason, at[1], item.session, excludes=False)
+            yield corpus.items[at[0]].problem(reason, at[1], ready[at].place, excludes=False)
 
 
 def _of_the_whole(corpus: Corpus, reason: object) -> Problem:
@@ -215,9 +214,7 @@ def _without_modality(corpus: Corpus, known: Sequence[Problem]) -> list[Problem]
     accounted |= {(problem.participant, problem.session) for problem in known if problem.excludes}
     lacking = {key: item for item in corpus.items if (key := (item.participant, item.session)) not in accounted}
     reason = "this session has no modality, so it gets no prediction"
-    return [
-        Problem(one.participant, one.place, reason, session=one.session, excludes=False) for one in lacking.values()
-    ]
+    return [item.problem(reason, excludes=False) for item in lacking.values()]
 
 
 def _duplicates(copies: Copies, unusable: set[str]) -> Iterator[Problem]:
@@ -226,9 +223,7 @@ def _duplicates(copies: Copies, unusable: set[str]) -> Iterator[Problem]:
             if source.place not in unusable:
                 others = some({other.participant for other, _ in group} - {item.participant})
                 reason = f"duplicate: the same recording is also filed under {others}"
-                yield Problem(
-                    item.participant, source.place or item.place, reason, session=item.session, excludes=False
-                )
+                yield item.problem(reason, path=source.place, excludes=False)
 
 
 def _target(corpus: Corpus, asked: TargetSettings | None, problems: list[Problem]) -> Target | None:

@@ -185,7 +185,7 @@ class RowReader:
         return path
 
     def _report(self, item: Item, modality: str, path: Path | str, reason: str) -> None:
-        self.problems.append(Problem(item.participant, str(path), f"{item.place}: {reason}", modality, item.session))
+        self.problems.append(item.problem(f"{item.place}: {reason}", modality, str(path)))
 
 
 def modality_of_tables(column: str, modalities: Sequence[str]) -> str | None:

@@ -116,7 +116,7 @@ def codes_read_as_unknown(corpus: Corpus, target: Target | None) -> Iterator[tup
             reason = f"its {name} of {code} is taken for a missing code, and counts as unknown"
             if name != settings.column:
                 reason += f". If it is real: --set target.accept={code}"
-            problems.append(Problem(item.participant, item.place, reason, session=item.session, excludes=False))
+            problems.append(item.problem(reason, excludes=False))
         count = counted(len(rows), "session")
         yield f"Column '{name}' holds a missing code for {count}, which counts as unknown.", problems
 

@@ -143,7 +143,7 @@ def _without_repeats(items: list[Item]) -> tuple[list[Item], list[Problem]]:
         earlier = first.setdefault(key if any(source.path for source in item.sources.values()) else item, item)
         if earlier is not item:
             reason = f"it repeats {earlier.place}, and is read once"
-            problems.append(Problem(item.participant, item.place, reason, session=item.session, excludes=False))
+            problems.append(item.problem(reason, excludes=False))
     return list(first.values()), problems
 
 

@@ -127,8 +127,7 @@ def with_table_features(items: Sequence[Item], named_sessions: bool) -> tuple[li
     ready = dict(_joined(items, judged))
     for at, slot in judged.keys() - ready.keys():
         reason = f"{items[at].place}: its row of the feature table holds no measurement"
-        path = items[at].sources[slot].place
-        problems.append(Problem(items[at].participant, path, reason, slot.partition(".")[0], items[at].session))
+        problems.append(items[at].problem(reason, slot.partition(".")[0], items[at].sources[slot].place))
     result = []
     for at, item in enumerate(items):
         sources = {slot: ready.get((at, slot)) if one.kind == TABLE else one for slot, one in item.sources.items()}
@@ -166,7 +165,7 @@ def _read_all(
                 taken[part.options["column"]][at, slot] = _take(index, np.array(rows), item.sources[slot])
             except UnusableError as error:
                 reason = f"{item.place}: feature table '{path.name}': {error}"
-                problems.append(Problem(item.participant, str(path), reason, slot.partition(".")[0], item.session))
+                problems.append(item.problem(reason, slot.partition(".")[0], str(path)))
     for own_column in taken.values():  # beside tables of several frames, one of a single frame needs their names
         if not all(one.is_one_frame for one in own_column.values()):
             for key, one in own_column.items():

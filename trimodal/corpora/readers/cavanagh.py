@@ -52,7 +52,7 @@ class Ds003478(Bids):
                 problems.append(Problem(item.participant, item.place, reason))
             elif has_original and _REPEAT in item.place:
                 reason = "it is a copy of this person's first run, which is read once"
-                problems.append(Problem(item.participant, item.place, reason, "eeg", item.session, excludes=False))
+                problems.append(item.problem(reason, "eeg", excludes=False))
             else:
                 items.append(item)
         target = TargetSettings(column="label", positive="high", instrument="BDI")

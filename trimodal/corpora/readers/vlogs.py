@@ -38,7 +38,7 @@ class DVlog(Reader):
             record["sex"] = sex_in_words(str(record.get("sex", "")))
         place = str(tree.root)
         items = [Item(vlog, found[vlog], "1", "vlog", "en", people.get(vlog, {}), place) for vlog in sorted(found)]
-        problems += [*_absent(items, place), *unmatched(items, people, "label", place)]
+        problems += [*_absent(items), *unmatched(items, people, "label", place)]
         assigned = ((vlog, partition_of([str(record.get("partition"))])) for vlog, record in people.items())
         split = partitioned("d-vlog", assigned, "the fold column of labels.csv")
         return Corpus(items, target=_TARGET, split=split, problems=problems, notes=[_NO_PERSON.format("D-Vlog")])
@@ -61,7 +61,7 @@ class Lmvd(Reader):
             vlog, file = files.get(number, (f"{number:03}" if number <= 601 else f"{number:04}", None))
             label = lone_number(file, vlog, range(2), problems) if file else None
             items.append(Item(vlog, sources, "1", "vlog", "zh", {"label": label}, place))
-        problems += [*_absent(items, place), *unmatched(items, [vlog for vlog, _ in files.values()], "label", place)]
+        problems += [*_absent(items), *unmatched(items, [vlog for vlog, _ in files.values()], "label", place)]
         return Corpus(items, target=_TARGET, problems=problems, notes=[_NO_PERSON.format("LMVD")])
 
 
@@ -74,8 +74,8 @@ def _lmvd_sources(tree: Tree) -> Mapping[int, Mapping[str, Source]]:
     return found
 
 
-def _absent(items: Sequence[Item], place: str) -> Iterator[Problem]:
+def _absent(items: Sequence[Item]) -> Iterator[Problem]:
     released = {slot for item in items for slot in item.sources}
     for item in items:
         for slot in sorted(released.difference(item.sources)):
-            yield Problem(item.participant, place, f"the file of {slot} features is missing", slot, "1")
+            yield item.problem(f"the file of {slot} features is missing", slot)
