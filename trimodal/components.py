@@ -19,9 +19,8 @@ class Settings(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _name_nearest_setting(cls, table: Any) -> Any:
-        for key in table if isinstance(table, Mapping) else ():
-            if key not in cls.model_fields:
-                raise ValueError(f"there is no setting '{key}'. {suggest(key, cls.model_fields)}")
+        if isinstance(table, Mapping) and (unknown := [key for key in table if key not in cls.model_fields]):
+            raise ValueError(f"there is no setting '{unknown[0]}'. {suggest(unknown[0], cls.model_fields)}")
         return table
 
     @classmethod

@@ -59,7 +59,7 @@ class Features:
     summary: np.ndarray | None = None
     """The dims over the whole item, where that is not the mean of its segments."""
     remark: str = ""
-    """What had to be put right in the recording."""
+    """What had to be fixed in the recording."""
 
     def pooled(self) -> np.ndarray:
         return measured_mean(self.values) if self.summary is None else self.summary

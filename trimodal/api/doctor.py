@@ -62,8 +62,8 @@ LIBRARIES = (
     Library("mne", "import mne.io", "EEG"),
     Library(
         "torch",
-        "import torch; note = 'devices: cpu' + ', cuda' * torch.cuda.is_available() "
-        "+ ', mps' * torch.backends.mps.is_available()",
+        "import torch; gpus = {'cuda': torch.cuda, 'mps': torch.backends.mps}; "
+        "note = ', '.join(['devices: cpu', *(name for name in gpus if gpus[name].is_available())])",
         "neural heads, and networks on a GPU",
     ),
     Library("torchaudio", "import torchaudio", "cbramod and labram"),

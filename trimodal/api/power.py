@@ -144,9 +144,7 @@ def power_table(
             starts = range(0, cohorts, _COHORTS_A_JOB)
             jobs = [_Job(scenario, people, range(cohorts)[at : at + _COHORTS_A_JOB], seed) for at in starts]
             finished = pool.map(_Job.__call__, jobs, people * cohorts * _SECONDS_A_PERSON)
-            found_in = np.float64(
-                sum(found for _, found in progress(finished, len(jobs), f"{people} people")) / cohorts
-            )
+            found_in = sum(found for _, found in progress(finished, len(jobs), f"{people} people")) / cohorts
             rows.append((people, found_in, *wilson(np.asarray(found_in), np.asarray(cohorts))))
             if found_in >= power and not sizes:
                 break

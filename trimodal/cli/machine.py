@@ -14,10 +14,10 @@ from trimodal.terminal import console
 models_app = typer.Typer(
     help="List or download a recipe's pretrained models.", no_args_is_help=True, rich_markup_mode=None
 )
+cache_app = typer.Typer(rich_markup_mode=None)
 
 ForData = Annotated[Path | None, typer.Option("--data", help="Take only the models that these data need.")]
 Language = Annotated[str | None, typer.Option(help="The corpus's language, such as zh: it picks the default models.")]
-cache_app = typer.Typer(rich_markup_mode=None)
 
 
 @models_app.command()
@@ -29,7 +29,6 @@ def fetch(
     overrides: Overrides = None,
 ) -> None:
     """Download a recipe's models, so that a run needs no connection."""
-
     if not trimodal.fetch_models(recipe, data, language, to, parse_overrides(overrides)):
         console.print("No model is needed.")
     elif to:

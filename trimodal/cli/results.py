@@ -20,7 +20,6 @@ def report(
     title: Annotated[str | None, typer.Option(help="The corpus's or study's name, shown as given.")] = None,
 ) -> None:
     """Write a run's report again, from its saved files."""
-
     typer.echo(f"Report: {trimodal.write_report(run, title)}")
 
 
@@ -31,7 +30,6 @@ def table(
     metric: Annotated[list[str] | None, typer.Option(help="A metric to list. Default: the usual ones.")] = None,
 ) -> None:
     """Collect the scores of many runs in one CSV, Markdown or LaTeX table."""
-
     trimodal.table(runs, out, systems=system or (), metrics=metric or ())
     typer.echo(f"Table: {out}")
 
@@ -45,7 +43,6 @@ def predict(
     device: Device = "auto",
 ) -> None:
     """Give research estimates for new recordings, from a run's saved model."""
-
     trimodal.predict(run, data, out, parse_overrides(overrides), workers=workers, device=device)
 
 
@@ -61,7 +58,6 @@ def validate(
     device: Device = "auto",
 ) -> None:
     """Score a run's unchanged model on a second labelled corpus, without the people who are in both."""
-
     changes = parse_overrides(overrides)
     trimodal.validate(run, data, out, changes, ids_differ=ids_differ, workers=workers, device=device)
 
@@ -73,7 +69,6 @@ def evaluate(
     overrides: Overrides = None,
 ) -> None:
     """Give metrics, intervals, late fusion and a report for predictions from any tool."""
-
     trimodal.evaluate(predictions, out, seed, parse_overrides(overrides))
 
 
@@ -85,7 +80,6 @@ def export(
     workers: Workers = None,
 ) -> None:
     """Write a run's features, predictions and split as Parquet and as a `datasets` DatasetDict."""
-
     trimodal.export(run, out, data, shareable=shareable, workers=workers)
 
 

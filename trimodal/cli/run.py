@@ -30,7 +30,6 @@ def run(
     device: Device = "auto",
 ) -> None:
     """Benchmark a recipe on a corpus, and write predictions, metrics and a report."""
-
     changes = parse_overrides(overrides)
     trimodal.run(data, recipe, out, split, seed, changes, final=final, workers=workers, cluster=cluster, device=device)
 
@@ -44,7 +43,6 @@ def extract(
     device: Device = "auto",
 ) -> None:
     """Fill the cache with a recipe's features. Needs no labels."""
-
     trimodal.extract(data, recipe, parse_overrides(overrides), workers=workers, cluster=cluster, device=device)
 
 
@@ -95,7 +93,6 @@ def speakers(
     device: Device = "auto",
 ) -> None:
     """Find who speaks when in recordings that have no turns, and export it for correction by hand."""
-
     changes = parse_overrides(overrides)
     export = trimodal.export_speakers(data, out, recipe, changes, workers=workers, cluster=cluster, device=device)
     _print_export(export, out, "files of turns", failure="Not settled", setting="diarizer.corrections")
@@ -111,7 +108,6 @@ def transcripts(
     device: Device = "auto",
 ) -> None:
     """Transcribe speech that has no text, and export it for correction by hand."""
-
     changes = parse_overrides(overrides)
     export = trimodal.export_transcripts(data, out, recipe, changes, workers=workers, cluster=cluster, device=device)
     _print_export(export, out, "transcripts", failure="Not transcribed", setting="media.text.corrections")

@@ -50,7 +50,6 @@ def make(
     overrides: Overrides = None,
 ) -> None:
     """Split the labelled people: repeated k-fold, a hold-out, or leave-one-site-out."""
-
     settings = _settings(recipe, overrides)
     corpus, target = _load(data, settings)
     asked = settings.split.model_dump(exclude_unset=True)
@@ -82,7 +81,6 @@ def verify(
     overrides: Overrides = None,
 ) -> None:
     """Check overlap, coverage and checksum; with --data, also missing ids, classes and duplicate recordings."""
-
     corpus, target = _load(data, _settings(recipe, overrides)) if data else (None, None)
     checks = trimodal.verify_split(split, corpus, target=target, checksum=checksum)
     for check in checks:
@@ -103,7 +101,6 @@ def publish(
     overrides: Overrides = None,
 ) -> None:
     """Write a folder for a repository or the Hugging Face hub. Nothing is uploaded."""
-
     corpus, target = _load(data, _settings(recipe, overrides)) if data else (None, None)
     for caution in trimodal.publish_split(split, out, corpus, target=target, keyed=keyed, name=name, title=title):
         console.print(caution)

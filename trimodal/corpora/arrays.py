@@ -71,7 +71,9 @@ def _refuse_ids_and_targets(features: Mapping[str, Any], targets: Sequence[Any])
     """Either would be learnt from as a feature, and ids are often given out by group."""
     answers = {"label", *(one.name for one in targets if isinstance(one, pd.Series) and isinstance(one.name, str))}
     for modality, table in features.items():
-        for name in map(str, table.columns if isinstance(table, pd.DataFrame) else ()):
+        if not isinstance(table, pd.DataFrame):
+            continue
+        for name in map(str, table.columns):
             if role_of(name) == "participant" or name == "Unnamed: 0":
                 raise UserError(
                     f"from_arrays: the column '{name}' of '{modality}' holds ids, not a feature. "

@@ -80,8 +80,9 @@ class RowReader:
             self._separate_by_turns(item, sources, listed, span, has_text="text" in columns or bool(words))
         if "speech" in sources and "channel" in listed:
             sources["speech"] = _with_option(sources["speech"], "channel", _channel(listed["channel"], item.place))
-        for slot in {"face", "face.features"}.intersection(sources) if "follow" in listed else ():
-            sources[slot] = _with_option(sources[slot], "follow", _follow(listed["follow"], item.place))
+        for slot in ("face", "face.features"):
+            if slot in sources and "follow" in listed:
+                sources[slot] = _with_option(sources[slot], "follow", _follow(listed["follow"], item.place))
         if (table := sources.pop("speech.features", None)) and "speech" in sources:  # its turns are the recording's
             sources["speech.features"] = replace(table, spans=sources["speech"].spans)
         return replace(item, sources=sources)

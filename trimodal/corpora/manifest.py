@@ -162,7 +162,9 @@ def _odd_columns(table: pd.DataFrame, listing: Sequence[str], place: str) -> Ite
 
 
 def _pooled_visits(table: pd.DataFrame, place: str) -> Iterator[Problem]:
-    for name in filter(_VISITS.fullmatch, () if "session" in table else table.columns):
+    if "session" in table:
+        return
+    for name in filter(_VISITS.fullmatch, table.columns):
         if (table.groupby("participant")[name].nunique() > 1).any():
             reason = (
                 f"{place}: some people's rows differ in '{table.attrs['written'][name]}', but all of a person's rows "

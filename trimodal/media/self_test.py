@@ -13,6 +13,7 @@ from trimodal.media.speech.audio import RATE
 from trimodal.records import Source
 
 _FRAMES, _GREY, _HERTZ = 5, 120, 440
+_WRITTEN_RATE = 44100
 _SOUNDS = {"wav": "pcm_s16le", "flac": "flac", "mp3": "mp3", "m4a": "aac"}
 
 
@@ -40,11 +41,11 @@ def _write_video(path: Path) -> Path:
     return path
 
 
-def _write_tone(path: Path, codec: str, rate: int = 44100) -> Path:
-    tone = 0.3 * np.sin(2 * np.pi * _HERTZ * np.arange(rate, dtype=np.float32) / rate)
+def _write_tone(path: Path, codec: str) -> Path:
+    tone = 0.3 * np.sin(2 * np.pi * _HERTZ * np.arange(_WRITTEN_RATE, dtype=np.float32) / _WRITTEN_RATE)
     frame = av.AudioFrame.from_ndarray(tone[None], "flt", "mono")
-    frame.sample_rate = rate
+    frame.sample_rate = _WRITTEN_RATE
     with av.open(str(path), "w") as container:
-        stream = cast(av.AudioStream, container.add_stream(codec, rate, layout="mono"))
+        stream = cast(av.AudioStream, container.add_stream(codec, _WRITTEN_RATE, layout="mono"))
         container.mux([*stream.encode(frame), *stream.encode()])
     return path

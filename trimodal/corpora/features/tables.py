@@ -57,9 +57,10 @@ class TableIndex:
         for row, owner in enumerate(self.owners or ()):
             self._by_person[owner.participant].append(row)
         self._has_repeats = any(person and len(rows) > 1 for person, rows in self._by_person.items())
-        stems = {cell: path_parts(cell)[-1] for cell in set(files)} if self.owners else {}
-        for row, cell in enumerate(files if stems else ()):
-            self._by_stem[stems[cell]].append(row)
+        if self.owners:
+            stems = {cell: path_parts(cell)[-1] for cell in set(files)}
+            for row, cell in enumerate(files):
+                self._by_stem[stems[cell]].append(row)
 
     def has(self, person: str) -> bool:
         return person in self._by_person
@@ -106,7 +107,9 @@ def with_table_features(items: Sequence[Item], named_sessions: bool) -> tuple[li
     users: dict[Path, list[tuple[int, str, Source]]] = defaultdict(list)
     for at, item in enumerate(items):
         for slot, source in item.sources.items():
-            for part in (source, *source.companions) if source.kind == TABLE else ():
+            if source.kind != TABLE:
+                continue
+            for part in (source, *source.companions):
                 assert part.path is not None
                 users[part.path].append((at, slot, part))
     if not users:
@@ -177,9 +180,9 @@ def _take(index: TableIndex, rows: np.ndarray, source: Source) -> _Taken:
     """Rows of summaries as they are. Frames give their mean and SD, for each recording."""
     table = index.table
     recordings: dict[tuple[str, ...], list[int]] = defaultdict(list)
-    keys = list(table.keys.values()) if index.owners and table.frames is not None else []
-    for row in rows.tolist() if keys else ():
-        recordings[tuple(cells[row] for cells in keys)].append(row)
+    if index.owners and table.frames is not None:
+        for row in rows.tolist():
+            recordings[tuple(cells[row] for cells in table.keys.values())].append(row)
     groups = list(map(np.array, recordings.values())) or [rows]
     if table.frames is None or all(len(np.unique(table.frames[group])) < 2 for group in groups):
         return _Taken(table.names, table.values[rows], table.set_aside, table.frames is not None)

@@ -145,7 +145,9 @@ def _agreement(first: Fingerprint, second: Fingerprint, alignments: Sequence[_Al
             continue
         # Two microphones of one conversation hear the same, but each is louder for its own speaker.
         low, high = np.percentile(first.level[spans[0]][agrees] * 1.0 - second.level[spans[1]][agrees], [25, 75])
-        for side, span in enumerate(spans if min(-low, high) < _LEVEL_SPREAD_DB / 2 else ()):
+        if min(-low, high) >= _LEVEL_SPREAD_DB / 2:
+            continue
+        for side, span in enumerate(spans):
             same[side][span] |= agrees & active[side][span]
             unrelated[side][span] |= signal & (correlation < _UNRELATED) & active[side][span]
     shorter = int(active[1].sum() < active[0].sum())

@@ -80,7 +80,9 @@ def recordings_of(
     What cannot be read is left out: the extraction reports it.
     """
     ready, files = [], []
-    for item in corpus.items if people is None else (item for item in corpus.items if item.participant in people):
+    for item in corpus.items:
+        if people is not None and item.participant not in people:
+            continue
         for slot, source in item.sources.items():
             if slot.endswith(".interviewer") or (quickly and not opens_quickly(source)):
                 continue

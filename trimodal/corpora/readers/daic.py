@@ -19,7 +19,7 @@ from trimodal.records import Source, Spans
 from trimodal.splits.read import read_split
 from trimodal.splits.split import Split, some
 
-CUTOFF = 10
+_CUTOFF = 10
 _HIGHEST_SCORE = 24
 _NAMES = {
     **dict.fromkeys(("participant_id", "participant"), "participant"),
@@ -54,14 +54,14 @@ _FIRST_AUTONOMOUS = 600
 
 
 @dataclass(frozen=True)
-class Labels:
+class _Labels:
     people: dict[str, Record]
     assigned: set[tuple[str, str | None]]
     """Who is in which of the user's own partition files."""
     problems: list[Problem]
 
 
-def read_labels(tree: Tree, patterns: Sequence[str]) -> Labels:
+def _read_labels(tree: Tree, patterns: Sequence[str]) -> _Labels:
     """The label comes from the score. A file whose name says train, dev or test also gives that partition."""
     sheets: list[tuple[File, list[tuple[str, Record]]]] = []
     for file in filter(None, map(tree.first, patterns)):
@@ -74,18 +74,18 @@ def read_labels(tree: Tree, patterns: Sequence[str]) -> Labels:
         if "sex" in record:
             record["sex"] = _SEX_CODES.get(str(record["sex"])) or sex_in_words(str(record["sex"]))
         if 0 <= record.get("score", -1) <= _HIGHEST_SCORE:  # a missing code gives no label
-            record["label"] = int(record["score"] >= CUTOFF)
+            record["label"] = int(record["score"] >= _CUTOFF)
             if record.get("released_label", record["label"]) != record["label"]:
                 reason = (
                     f"the released label, {record['released_label']}, contradicts the PHQ-8 score of "
                     f"{record['score']}; the score decides, so the label is {record['label']}"
                 )
                 problems.append(Problem(person, places[person], reason, excludes=False))
-    return Labels(people, {pair for pair in assigned if pair[1]}, problems)
+    return _Labels(people, {pair for pair in assigned if pair[1]}, problems)
 
 
-def interview_corpus(
-    shipped_split: str, tree: Tree, items: list[Item], labels: Labels, problems: list[Problem], notes: list[str]
+def _interview_corpus(
+    shipped_split: str, tree: Tree, items: list[Item], labels: _Labels, problems: list[Problem], notes: list[str]
 ) -> Corpus:
     split, difference = _official_split(shipped_split, labels.assigned)
     problems = [*problems, *labels.problems, *unmatched(items, labels.people, "score", str(tree.root))]
@@ -94,8 +94,8 @@ def interview_corpus(
         notes = [*notes, "The split files in this copy differ from the released partitions, and are used instead."]
     labelled = [record for record in labels.people.values() if "label" in record]
     if changed := sum(record.get("released_label", record["label"]) != record["label"] for record in labelled):
-        notes = [*notes, f"Labels come from PHQ-8 >= {CUTOFF}, which contradicts the released label for {changed}."]
-    target = TargetSettings(column="score", cutoff=CUTOFF, instrument="PHQ-8", range=(0, _HIGHEST_SCORE))
+        notes = [*notes, f"Labels come from PHQ-8 >= {_CUTOFF}, which contradicts the released label for {changed}."]
+    target = TargetSettings(column="score", cutoff=_CUTOFF, instrument="PHQ-8", range=(0, _HIGHEST_SCORE))
     return Corpus(items, target=target, split=split, problems=problems, notes=notes)
 
 
@@ -138,7 +138,7 @@ class DaicWoz(Reader):
             found[match[1]].setdefault(match[2].lower(), file)
         cut_short = {name[1]: file for file in tree.damaged if (name := re.fullmatch(_ARCHIVE, file.name))}
         released = {kind for files in found.values() for kind in files}  # a copy may leave out a kind altogether
-        labels, items, problems = read_labels(tree, _LABELS), [], []
+        labels, items, problems = _read_labels(tree, _LABELS), [], []
         for person, files in sorted(found.items()):
             home = cut_short.get(person) or next(iter(files.values()))
             place = str(home.path if home.member or person in cut_short else home.path.parent)
@@ -167,7 +167,7 @@ class DaicWoz(Reader):
         notes = ["DAIC-WOZ has no video: the face is its CLNF tables, so there is no pulse."]
         if self.turns == "all":
             notes.append(_ALL_TURNS)
-        return interview_corpus("daic-woz", tree, items, labels, problems, notes)
+        return _interview_corpus("daic-woz", tree, items, labels, problems, notes)
 
 
 def _undisturbed(person: str) -> Spans | None:
@@ -209,7 +209,7 @@ def _speech(files: Mapping[str, File], own: Spans | None, others: Spans) -> dict
 
 
 def _remarks(person: str, sources: Mapping[str, Source], place: str) -> list[Problem]:
-    """What was put right, so that nothing is fixed silently."""
+    """What was fixed, so that none of it happens silently."""
     remarks = []
     if person in _OFFSETS and "text" in sources:
         remarks.append(f"the transcript runs early, and is shifted by {_OFFSETS[person]:.1f} s")
@@ -239,7 +239,7 @@ class ExtendedDaic(Reader):
                 if archive.member is None and not is_quick(archive.path):  # too slow to list, but its names are known
                     found[match[1]].setdefault(slot, Source(kind, archive.path, f"{match[1]}_{name}"))
         released = {slot for sources in found.values() for slot in sources}
-        labels, items, problems = read_labels(tree, _EXTENDED_LABELS), [], []
+        labels, items, problems = _read_labels(tree, _EXTENDED_LABELS), [], []
         for person, sources in sorted(found.items()):
             home = next(iter(sources.values()))
             place = str(home.path if home.member or not home.path else home.path.parent)
@@ -255,4 +255,4 @@ class ExtendedDaic(Reader):
             "E-DAIC has no video and no landmarks, so there is no pulse and no motion history.",
             "Its official test people all spoke with an autonomous agent, and most others with a human-driven one.",
         ]
-        return interview_corpus("e-daic", tree, items, labels, problems, notes)
+        return _interview_corpus("e-daic", tree, items, labels, problems, notes)

@@ -110,12 +110,8 @@ class Sheet:
             table["participant"] = table[self._column(table, participant, "--participant")]
             table.attrs["written"]["participant"] = table.attrs["written"][normalise_name(participant)]
         table = with_roles(table, _KEYS, self.place, KEY_SPELLINGS)
-        for name in () if "participant" in table else list(table):
-            ids = table[name].map(lambda cell: spelt_ids.get(path_parts(cell)[-1].casefold(), ""))
-            if 2 * (ids != "").sum() > len(ids) and _names_files(table[name]):
-                table = table.assign(participant=ids)[ids != ""]
-                table.attrs["written"] = table.attrs["written"] | {"participant": "participant"}
-                break
+        if "participant" not in table:
+            table = _with_ids_of_files(table, spelt_ids)
         if "participant" not in table:
             listed = ", ".join(list(table.attrs["written"].values())[:20])
             raise UserError(
@@ -229,8 +225,7 @@ class Sheet:
             ]
             if same:
                 longest = max(len(spelt[row]) for row in same)
-                same = [row for row in same if len(spelt[row]) == longest]
-                return same, words
+                return [row for row in same if len(spelt[row]) == longest], words
             numbers = [at for at, word in enumerate(words) if word.isdecimal() and len(word) < 4]
             given = visit_among(words)[0]
             if not given and len(numbers) == 1 and all(map(str.isdecimal, sessions.values())):
@@ -249,6 +244,17 @@ class Sheet:
 def _unit_in(words: Words) -> str:
     """Week 3 is not month 3."""
     return next((_UNITS[word] for word in words if word in _UNITS), "")
+
+
+def _with_ids_of_files(table: pd.DataFrame, spelt_ids: Mapping[str, str]) -> pd.DataFrame:
+    """The rows whose files have ids, if a column of files has them for most rows."""
+    for name in list(table):
+        ids = table[name].map(lambda cell: spelt_ids.get(path_parts(cell)[-1].casefold(), ""))
+        if 2 * (ids != "").sum() > len(ids) and _names_files(table[name]):
+            table = table.assign(participant=ids)[ids != ""]
+            table.attrs["written"] = table.attrs["written"] | {"participant": "participant"}
+            break
+    return table
 
 
 def _with_occasions(table: pd.DataFrame) -> pd.DataFrame:
