@@ -9,7 +9,7 @@ from tests.support.clips import write_video
 from tests.support.replicas.common import lines, npy, write
 from trimodal.corpora.identity import duplicate_recordings, find_copies
 from trimodal.corpora.inspection import inspect_corpus
-from trimodal.corpora.synthetic import speech_wav
+from trimodal.corpora.synthetic import eeg_edf, speech_wav
 
 
 def cohort(folder, has_face):
@@ -51,6 +51,15 @@ def test_people_may_share_a_file_but_not_a_stretch_of_it(tmp_path, start, groups
     corpus = trimodal.load(tmp_path)
     assert [[item.participant for item, _ in group] for group in duplicate_recordings(find_copies(corpus))] == groups
     assert inspect_corpus(corpus).durations["speech"]["total"] == 6 - start
+
+
+def test_a_recording_that_had_to_be_fixed_is_still_reported_as_a_duplicate(tmp_path):
+    mislabelled = eeg_edf(np.random.default_rng(0), 30).replace(b"uV      ", b"V       ")
+    manifest = "participant,eeg\na,a.edf\nb,b.edf\n"
+    write(tmp_path, {"a.edf": mislabelled, "b.edf": mislabelled, "manifest.csv": manifest})
+    problems = inspect_corpus(trimodal.load(tmp_path)).problems
+    assert [problem.participant for problem in problems if "multiplied" in problem.reason] == ["a", "b"]
+    assert [problem.participant for problem in problems if problem.reason.startswith("duplicate")] == ["a", "b"]
 
 
 def test_conflicting_labels_are_a_problem_not_the_end_of_the_check(tmp_path):

@@ -90,7 +90,8 @@ def inspect_corpus(
     unopened = {at for at, source in sources.items() if not opens_quickly(source)}
     seconds, problems = _probed(corpus, {at: sources[at] for at in sources if at not in unopened}, decoders or {})
     copies = find_copies_quickly(corpus)
-    problems = [*corpus.problems, *problems, *_duplicates(copies, {problem.path for problem in problems})]
+    unusable = {problem.path for problem in problems if problem.excludes}
+    problems = [*corpus.problems, *problems, *_duplicates(copies, unusable)]
     for modality in corpus.modalities:
         problems += _wild_features(corpus, {at: sources[at] for at in seconds if at[1] == modality})
     notes = list(corpus.notes)
