@@ -56,6 +56,13 @@ def test_a_failed_check_exits_with_2(cli, data, tmp_path):
     )
 
 
+@pytest.mark.parametrize(("options", "folds"), [(("--leave-out", "site"), 3), (("--test", 0.2), 2)])
+def test_a_recipes_folds_and_repeats_count_only_where_they_apply(cli, data, tmp_path, options, folds):
+    (recipe := tmp_path / "study.toml").write_text("[split]\nfolds = 4\nrepeats = 2\n")
+    cli("split", "make", "--data", data, "--out", tmp_path / "split.json", "--recipe", recipe, *options)
+    assert len(read_split(tmp_path / "split.json").folds) == folds
+
+
 def test_list(cli):
     assert "daic-woz: 107 train, 35 dev, 47 test people" in cli("split", "list").stdout
 

@@ -52,7 +52,10 @@ def make(
     """Split the labelled people: repeated k-fold, a hold-out, or leave-one-site-out."""
     settings = _settings(recipe, overrides)
     corpus, target = _load(data, settings)
-    asked = settings.split.model_dump(exclude_unset=True)
+    # The recipe's folds and repeats count only for a kind of split that has them.
+    asked = settings.split.model_dump(exclude_unset=True) if leave_out is None and not dev else {}
+    if test is not None or dev is not None:
+        asked.pop("folds", None)
     split = trimodal.split_corpus(
         corpus,
         target=target,
