@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import plain_face
-from benchmarks.harness import DATA, main, scratch, show, timed
+from benchmarks.harness import DATA, call, main, scratch, show, timed
 from tests.support.clips import encode, images_of, named, painted, plain_track, produce, track_images, write_video
 from trimodal.cache.disk import DiskCache
 from trimodal.cache.models import ModelRef, fetch
@@ -24,6 +24,7 @@ from trimodal.encoders.face.lmhi import Lmhi
 from trimodal.encoders.face.pulse import Pulse
 from trimodal.errors import UnusableError
 from trimodal.media.face.track import FACE_MODEL, Track
+from trimodal.parallel import map_on_threads
 from trimodal.records import Source
 from trimodal.worker import Resources, using_resources
 
@@ -38,11 +39,19 @@ def _run(cores: int, *command: object) -> None:
     subprocess.run(list(map(str, command)), check=True, capture_output=True, preexec_fn=pin)
 
 
+def run_mediapipe(videos: list[Path], out: Path, processes: int = 1, every: int = 1) -> None:
+    """Write `STEM.npz` for each video, without a network. The videos are dealt out to the processes by size."""
+    script = ["unshare", "-rn", MEDIAPIPE_PYTHON, HERE / "plain_mediapipe.py", fetch(FACE_MODEL).path, out, every]
+    videos = sorted(videos, key=lambda video: video.stat().st_size)
+    parts = [videos[first::processes] for first in range(min(processes, len(videos)))]
+    list(map_on_threads(lambda part: call(*script, *part), parts, processes))
+
+
 def _race(case: str, videos: list[Path], cores: int) -> None:
     """Whole commands, start-up included, on a machine that has tracked before. `mediapipe` runs without a network."""
     with scratch() as out:
         _run(1, sys.executable, "-m", "trimodal", "track", FACES / "portrait.png", "--out", out)
-        script = [MEDIAPIPE_PYTHON, HERE / "plain_mediapipe.py", fetch(FACE_MODEL).path, out]
+        script = [MEDIAPIPE_PYTHON, HERE / "plain_mediapipe.py", fetch(FACE_MODEL).path, out, 1]
         plain, _ = timed(lambda: _run(cores, "unshare", "-rn", *script, *videos))
         ours, _ = timed(lambda: _run(cores, sys.executable, "-m", "trimodal", "track", *videos, "--out", out))
         errors = []

@@ -1,14 +1,15 @@
-"""The loop that a researcher would write with PyAV and `mediapipe`: `python plain_mediapipe.py MODEL OUT VIDEO...`."""
+"""The usual loop with PyAV and `mediapipe`: `python plain_mediapipe.py MODEL OUT EVERY VIDEO...`."""
 
 import sys
+from itertools import islice
 from pathlib import Path
 
 import av
 import numpy as np
 
 
-def landmarks_and_blendshapes(video: Path, model: Path) -> tuple[np.ndarray, np.ndarray]:
-    """In pixels; NaN on frames without a face."""
+def landmarks_and_blendshapes(video: Path, model: Path, every: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """Of one frame in `every`, in pixels; NaN on frames without a face."""
     import mediapipe as mp
 
     vision = mp.tasks.vision
@@ -17,7 +18,7 @@ def landmarks_and_blendshapes(video: Path, model: Path) -> tuple[np.ndarray, np.
     )
     meshes, blendshapes = [], []
     with vision.FaceLandmarker.create_from_options(options) as landmarker, av.open(str(video)) as container:
-        for frame in container.decode(video=0):
+        for frame in islice(container.decode(video=0), 0, None, every):
             image = mp.Image(mp.ImageFormat.SRGB, np.ascontiguousarray(frame.to_ndarray(format="rgb24")))
             result = landmarker.detect_for_video(image, round(1000 * frame.time))
             if result.face_landmarks:
@@ -31,6 +32,6 @@ def landmarks_and_blendshapes(video: Path, model: Path) -> tuple[np.ndarray, np.
 
 
 if __name__ == "__main__":
-    model, out, *videos = map(Path, sys.argv[1:])
-    for video in videos:
-        np.savez(out / video.stem, *landmarks_and_blendshapes(video, model))
+    model, out, every, *videos = sys.argv[1:]
+    for video in map(Path, videos):
+        np.savez(Path(out, video.stem), *landmarks_and_blendshapes(video, Path(model), int(every)))

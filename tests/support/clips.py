@@ -44,8 +44,8 @@ def track_images(images, follow="auto", rate=25):
     return Track.join(list(track_frames(frames, "built_in", follow)))
 
 
-def produce(source, *needs, follow="auto", **request):
-    return Track.join(list(FaceDecoder(follow=follow).stream(source, Request(frozenset(needs), **request))))
+def produce(source, *needs, follow="auto", rate=None, **request):
+    return Track.join(list(FaceDecoder(follow=follow, rate=rate).stream(source, Request(frozenset(needs), **request))))
 
 
 def encode(encoder, track, size=32):

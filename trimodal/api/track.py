@@ -142,7 +142,7 @@ def _track(job: Tracked, settings: FaceDecoder, overlay: bool, staging: Path) ->
         return Tracked(job.video, job.table, problem=f"it cannot be read: {error.strerror}")
     try:
         with ExitStack() as stack:
-            survey = stack.enter_context(surveyed(source, request, None, settings.tracker))
+            survey = stack.enter_context(surveyed(source, request, settings.tracking()))
             person, _ = participant_in(survey, Clues(settings.follow))
             file = stack.enter_context(stack.enter_context(_staged(job.table, staging)).open("wb"))
             watcher = None

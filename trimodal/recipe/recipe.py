@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias
 from pydantic import Field
 
 from trimodal.analyses.settings import AnalysisSettings
+from trimodal.code_digest import is_built_in
 from trimodal.components import C, Registry, Settings
 from trimodal.encoders import ENCODERS
 from trimodal.encoders.base import Encoder
@@ -176,6 +177,9 @@ class Recipe:
         media: Tables = {kind: {} for kind in DECODERS.kinds()} | settings.media
         if settings.transcriber is not None:  # it hears the audio as the speech encoders do
             media["text"] = {**media["text"], "transcriber": settings.transcriber, "speech": media["speech"]}
+        encoders = _build(ENCODERS, {"ready": {}} | settings.encoders)
+        if any(map(_needs_every_frame, encoders.values())):
+            media["face"] = {**media["face"], "rate": None}
         heads = {name: {k: v for k, v in table.items() if k != "encoders"} for name, table in settings.heads.items()}
         degradations = {
             f"{kind}-{strength:g}": DEGRADATIONS.build(kind, {"strength": strength}, f"conditions.degraded.{kind}")
@@ -185,7 +189,7 @@ class Recipe:
         recipe = cls(
             settings,
             _build(DECODERS, media),
-            _build(ENCODERS, {"ready": {}} | settings.encoders),
+            encoders,
             _build(HEADS, {settings.head: {}} | heads),
             _build(RULES, settings.fusion),
             degradations,
@@ -272,6 +276,12 @@ def _inherited(group: str, tables: Tables, name: str, heirs: tuple[str, ...] = (
     if str(parent) not in tables:
         raise UserError(f"{group}.{name}.like: the recipe has no [{group}.{parent}]. {suggest(str(parent), tables)}")
     return {"kind": parent} | _inherited(group, tables, str(parent), (*heirs, name)) | own
+
+
+def _needs_every_frame(encoder: Encoder) -> bool:
+    """Whether it may read pixels or single frames of a face video, for which interpolated ones will not do."""
+    reads_faces = (encoder.decoder or encoder.modality) in ("face", None)
+    return reads_faces and (bool(encoder.needs) or not is_built_in(type(encoder)))
 
 
 def _build(registry: Registry[C], tables: Tables) -> dict[str, C]:

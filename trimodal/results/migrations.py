@@ -16,6 +16,7 @@ ADDED_SINCE_FORMAT_1: dict[str, dict[str, Any]] = {
         "stored_reference": "none",
         "xdf_stream": None,
     },
+    "media.face": {"rate": None},
 }
 """For each table of a recipe, the settings that format 1 lacked, with the values that do what its release did."""
 

@@ -6,12 +6,14 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ClassVar
 
+from pydantic import Field, field_validator
+
 from trimodal.cache.models import ModelRef
 from trimodal.errors import UnusableError, raise_if_machine_failed
 from trimodal.media.archives import is_quick
 from trimodal.media.base import Decoder, Request, within
 from trimodal.media.face.participant import Clues
-from trimodal.media.face.track import FACE_MODEL, Follow, Track, TrackerName, frame_seconds, require_face
+from trimodal.media.face.track import FACE_MODEL, Follow, Track, TrackerName, Tracking, frame_seconds, require_face
 from trimodal.media.sources import open_source
 from trimodal.records import Source
 
@@ -26,7 +28,7 @@ _POSE_OR_POINTS = re.compile(r"\b(pose_[TR][xyz]|gaze_\w+|x_0)\b", re.IGNORECASE
 class FaceDecoder(Decoder):
     """Tracks the face in a video, or reads a table that a tracker has written. Its chunks are `Track`s."""
 
-    version: ClassVar[int] = 3
+    version: ClassVar[int] = 4
 
     tracker: TrackerName = "built_in"
     """`built_in` runs MediaPipe's networks by itself. `mediapipe` uses Google's package, which is an extra and sends
@@ -35,16 +37,24 @@ class FaceDecoder(Decoder):
     """Which of several lasting faces is the participant's: the one most to the picture's `left`, `right` or `centre`,
     or the `largest`. `auto` takes the one whose mouth moves with the participant's speech, and excludes an item where
     that is unclear. A manifest's `follow` column overrides it."""
+    rate: float | None = Field(None, ge=10)
+    """The fewest frames a second that the `built_in` tracker measures while a face is calm. It measures more around
+    blinks and quick movements, and interpolates the rest. `none` measures every frame, as does any recipe with a face
+    encoder other than `behaviour`."""
+
+    @field_validator("rate", mode="before")
+    @classmethod
+    def _read_none(cls, rate: Any) -> Any:
+        return None if rate == "none" else rate  # TOML has no null
 
     def models(self, source: Source) -> list[ModelRef]:
         return [FACE_MODEL] if source.kind == "video" else []
 
     def key(self, source: Source, language: str | None) -> Any:
-        return self.identity() | ({} if source.kind == "video" else {"tracker": None})
+        return self.identity() | ({} if source.kind == "video" else {"tracker": None, "rate": None})
 
-    def tracking_key(self) -> Any:
-        """All of this decoder that bears on the tracking, which covers every face whoever is followed."""
-        return self.identity() | {"follow": None}
+    def tracking(self) -> Tracking:
+        return Tracking(self.tracker, self.rate, self.version)
 
     def origin(self, source: Source) -> str | None:
         if source.kind == "video":
@@ -67,7 +77,7 @@ class FaceDecoder(Decoder):
         if source.kind == "video":
             from trimodal.media.face.tracking import video_track
 
-            return video_track(source, request, self.tracking_key(), self.tracker, Clues.of(source, self.follow))
+            return video_track(source, request, self.tracking(), Clues.of(source, self.follow))
         track, remark = self._read_table(source, "landmarks" in request.needs)
         if remark:
             request.remarks.append(remark)

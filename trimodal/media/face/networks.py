@@ -77,5 +77,7 @@ class Networks:
         points, logit, _ = self._mesh.infer(share_outputs=True).to_tuple()
         return points.reshape(-1, 3).astype(float), float(0.5 + 0.5 * np.tanh(logit.item() / 2))
 
-    def blendshapes(self, mesh: np.ndarray) -> np.ndarray:
-        return self._blendshapes.infer(mesh[None, _BLENDSHAPE_POINTS, :2].astype(np.float32))[0].ravel()
+    def blendshapes(self, meshes: np.ndarray) -> np.ndarray:
+        """The scores of each mesh. Many in a row are faster, since the weights stay in the processor's cache."""
+        points = meshes[:, None, _BLENDSHAPE_POINTS, :2].astype(np.float32)
+        return np.array([self._blendshapes.infer(one)[0].ravel() for one in points])

@@ -46,7 +46,7 @@ def sample_frames(
         except UnusableError as error:
             return [], str(error)
         return [], None
-    with surveyed(source, Request(cache=cache), decoder.tracking_key(), decoder.tracker) as survey:
+    with surveyed(source, Request(cache=cache), decoder.tracking()) as survey:
         person, problem = None, None
         try:
             person, _ = participant_in(survey, Clues.of(source, decoder.follow))

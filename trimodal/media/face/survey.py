@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from typing import Any
 
 import cv2
@@ -16,7 +17,8 @@ from trimodal.media.face.geometry import pose_and_gaze
 from trimodal.media.face.likeness import differences, likeness
 from trimodal.media.face.networks import Networks
 from trimodal.media.face.people import ANOTHER_FACE, Person, Tracklet, allowance, find_people
-from trimodal.media.face.track import PICTURE, USUAL_68, Frame, TrackerName, aligned_crop, frame_seconds
+from trimodal.media.face.skipping import Sighting, Skipper, interpolated
+from trimodal.media.face.track import PICTURE, USUAL_68, Frame, Tracking, aligned_crop, frame_seconds
 from trimodal.media.face.trackers import BuiltInTracker, MediaPipeTracker
 
 _FRAMES_IN_ENTRY = 256
@@ -28,6 +30,7 @@ _SETTLING_FRAMES = 6
 _SMOOTHING = 0.3
 # Over these seconds, a blendshape of a living face changes by this much. In time everybody blinks.
 _LEAST_EXPRESSION = ((2, 10), (0.05, 0.15))
+_INTERPOLATED = ("mouth", "expression", "pose", "gaze", "landmarks", "mesh")
 _PATCH = 128
 _MOUTH_PATCH = 32
 _MOUTH = [0, 17, 61, 291]
@@ -61,31 +64,13 @@ class Survey:
 
     @classmethod
     def make(
-        cls, frames: Iterable[Frame], name: TrackerName, store: DiskCache, key: Any, bulky: Collection[str] = ()
+        cls, frames: Iterable[Frame], settings: Tracking, store: DiskCache, key: Any, bulky: Collection[str] = ()
     ) -> "Survey":
         """`bulky` names which of `mesh` and `crops` to store too."""
-        facts: dict[str, Any] = {"entries": 0, "frames": 0, "frozen": True}
-        follower, entry, first = _Follower(), _Entry(bulky), None
-
-        def put() -> None:
-            store.put([key, facts["entries"]], None, entry.take())
-            facts["entries"] += 1
-
-        with closing(MediaPipeTracker() if name == "mediapipe" else BuiltInTracker()) as tracker:
-            for frame in frames:
-                facts["frames"] += 1
-                stretches = []
-                if frame.image is not None:
-                    first = frame.image if first is None else first
-                    facts["frozen"] = facts["frozen"] and np.array_equal(first, frame.image)
-                    stretches = follower.step(frame.image, frame.time, tracker.step(frame.image, frame.time))
-                entry.add(frame, stretches)
-                if len(entry) == _FRAMES_IN_ENTRY:
-                    put()
-        if len(entry):
-            put()
-        store.put(key, facts, index := follower.index())
-        return cls(store, key, facts, index)
+        recorder = _Recorder(store, key, bulky)
+        for sighting in _sightings(iter(frames), settings):
+            recorder.add(sighting)
+        return cls(store, key, *recorder.finish())
 
     def entries(self) -> Iterator[Arrays]:
         for number in range(self.facts["entries"]):
@@ -117,6 +102,53 @@ class Survey:
         return find_people(tracklets, _REACH, differences), clock
 
 
+def _sightings(frames: Iterator[Frame], settings: Tracking) -> Iterator[Sighting]:
+    with closing(MediaPipeTracker() if settings.tracker == "mediapipe" else BuiltInTracker()) as tracker:
+        if settings.rate and isinstance(tracker, BuiltInTracker):
+            skipper = Skipper(tracker, settings.rate)
+            for first in frames:  # an entry at a time, so that each can be filled in by itself
+                yield from skipper.sightings(chain([first], islice(frames, _FRAMES_IN_ENTRY - 1)))
+        else:
+            for frame in frames:
+                yield frame, [] if frame.image is None else tracker.step(frame.image, frame.time)
+
+
+class _Recorder:
+    """Measures the faces that a tracker has found, and stores them."""
+
+    def __init__(self, store: DiskCache, key: Any, bulky: Collection[str]) -> None:
+        self._store, self._key = store, key
+        self._facts: dict[str, Any] = {"entries": 0, "frames": 0, "frozen": True}
+        self._follower, self._entry = _Follower(), _Entry(bulky)
+        self._first: np.ndarray | None = None
+
+    def add(self, sighting: Sighting) -> None:
+        frame, faces = sighting
+        self._facts["frames"] += 1
+        if frame.image is not None:
+            self._first = frame.image if self._first is None else self._first
+            self._facts["frozen"] = self._facts["frozen"] and np.array_equal(self._first, frame.image)
+        if faces is None:
+            self._entry.skip(frame)
+        else:
+            self._entry.add(frame, [] if frame.image is None else self._follower.step(frame.image, frame.time, faces))
+        if len(self._entry) == _FRAMES_IN_ENTRY:
+            self._put()
+
+    def finish(self) -> tuple[dict[str, Any], Arrays]:
+        if len(self._entry):
+            self._put()
+        self._store.put(self._key, self._facts, index := self._follower.index())
+        return self._facts, index
+
+    def _put(self) -> None:
+        entry = self._entry.take()
+        if "tracklet" in entry:
+            self._follower.note(entry["tracklet"], entry["expression"])
+        self._store.put([self._key, self._facts["entries"]], None, entry)
+        self._facts["entries"] += 1
+
+
 @dataclass(eq=False)
 class _Stretch:
     """A tracklet while it is being tracked."""
@@ -135,7 +167,7 @@ class _Stretch:
     """The smoothed blendshapes, and the lowest and highest that those have been."""
 
     def advance(self, face: Face, likeness: np.ndarray, time: float) -> None:
-        self.face, self.likeness, self.turn, self.frames = face, likeness, face.turn(self.turn), self.frames + 1
+        self.face, self.likeness, self.turn = face, likeness, face.turn(self.turn)
         if time - self.sampled >= self.interval:
             self.likenesses.append(likeness)
             self.sampled = time
@@ -143,6 +175,7 @@ class _Stretch:
             self.likenesses, self.interval = self.likenesses[::2], 2 * self.interval
 
     def note(self, blendshapes: np.ndarray) -> None:
+        self.frames += 1
         smooth, low, high = self.expression or (blendshapes,) * 3
         smooth = smooth + _SMOOTHING * (blendshapes - smooth)
         if self.frames <= _SETTLING_FRAMES:
@@ -184,6 +217,10 @@ class _Follower:
             self._turn = self._current[0].turn
         return self._current
 
+    def note(self, tracklets: np.ndarray, expressions: np.ndarray) -> None:
+        for number, blendshapes in zip(tracklets, expressions, strict=True):
+            self._all[number].note(blendshapes)
+
     def index(self) -> Arrays:
         likenesses = [[*stretch.likenesses, stretch.likeness] for stretch in self._all]
         return {
@@ -199,24 +236,31 @@ class _Entry:
 
     def __init__(self, bulky: Collection[str]) -> None:
         self._bulky = bulky
+        self._networks = Networks.of_this_thread()
         self._clock: list[tuple[int, float]] = []
         self._rows: list[dict[str, Any]] = []
+        self._shown: list[range] = []
+        """For each frame, the rows of its faces. A skipped frame repeats those of the frame before."""
 
     def __len__(self) -> int:
         return len(self._clock)
 
     def add(self, frame: Frame, stretches: Iterable[_Stretch]) -> None:
+        first = len(self._rows)
         for stretch in stretches:
             assert frame.image is not None
             self._rows.append(self._measured(frame.image, stretch))
         self._clock.append((frame.number, frame.time))
+        self._shown.append(range(first, len(self._rows)))
+
+    def skip(self, frame: Frame) -> None:
+        self._clock.append((frame.number, frame.time))
+        self._shown.append(self._shown[-1])
 
     def _measured(self, image: np.ndarray, stretch: _Stretch) -> dict[str, Any]:
         face, turn = stretch.face, stretch.turn
         mesh = turned_back(face.mesh, image.shape, turn)
         height, width = np.rot90(image, turn).shape[:2]
-        blendshapes = Networks.of_this_thread().blendshapes(mesh) if face.blendshapes is None else face.blendshapes
-        stretch.note(blendshapes)
         # Left and right are a player's, unless it shows the people on their sides, one above the other.
         x, y = turned_back(np.array([face.box[:2]]), image.shape, turn if turn % 2 else 0)[0]
         row = {
@@ -227,10 +271,11 @@ class _Entry:
             "place": np.array([x - width / 2, y - height / 2, face.box.side], np.float32) / width,
             "mouth": np.float32(math.dist(mesh[13], mesh[14]) / math.dist(mesh[33], mesh[263])),
             "confidence": np.float32(face.confidence),
-            "mesh": mesh.round(2).astype(np.float32),
-            "expression": blendshapes.astype(np.float32),
+            "mesh": mesh,
             "picture": np.array(_look(image, face), np.float32),
         }
+        if face.blendshapes is not None:
+            row["expression"] = face.blendshapes.astype(np.float32)
         if "crops" in self._bulky:
             row["crops"] = aligned_crop(image, face.mesh[USUAL_68, :2])
         return row
@@ -239,15 +284,35 @@ class _Entry:
         numbers, times = zip(*self._clock, strict=True)
         entry = {"frames": np.array(numbers, np.int64), "times": np.array(times, float)}
         if self._rows:
-            entry |= {name: np.array([row[name] for row in self._rows]) for name in self._rows[0]}
-            mesh = entry["mesh"] if "mesh" in self._bulky else entry.pop("mesh")
-            pose, gaze = pose_and_gaze(mesh.astype(float), entry.pop("size"))
-            factors = [np.interp(entry["picture"][:, at], *_FACTORS[name]) for at, name in enumerate(PICTURE)]
-            quality = np.prod(factors, axis=0) * entry["confidence"]
-            derived = {"pose": pose, "gaze": gaze, "quality": quality, "landmarks": mesh[:, USUAL_68, :2]}
-            entry |= {name: array.astype(np.float32) for name, array in derived.items()}
-        self._clock, self._rows = [], []
+            entry |= self._filled(self._columns(), entry["times"])
+        self._clock, self._rows, self._shown = [], [], []
         return entry
+
+    def _columns(self) -> Arrays:
+        """The rows as arrays, with all that follows from their meshes."""
+        columns = {name: np.array([row[name] for row in self._rows]) for name in self._rows[0]}
+        if "expression" not in columns:
+            columns["expression"] = self._networks.blendshapes(columns["mesh"])
+        mesh = columns.pop("mesh").round(2).astype(np.float32)
+        pose, gaze = pose_and_gaze(mesh.astype(float), columns.pop("size"))
+        factors = [np.interp(columns["picture"][:, at], *_FACTORS[name]) for at, name in enumerate(PICTURE)]
+        quality = np.prod(factors, axis=0) * columns["confidence"]
+        derived = {"pose": pose, "gaze": gaze, "quality": quality, "landmarks": mesh[:, USUAL_68, :2]}
+        columns |= {name: array.astype(np.float32) for name, array in derived.items()}
+        return columns | {"mesh": mesh} if "mesh" in self._bulky else columns
+
+    def _filled(self, measured: Arrays, times: np.ndarray) -> Arrays:
+        """With rows for the skipped frames. Nothing is interpolated across a cut or a quarter turn."""
+        repeated = np.fromiter(chain.from_iterable(self._shown), int)
+        filled = {name: array[repeated] for name, array in measured.items()}
+        filled["position"] = np.arange(len(times)).repeat(list(map(len, self._shown)))
+        skipped, times = filled["position"] != measured["position"][repeated], times[filled["position"]]
+        runs = 4 * filled["tracklet"] + filled["turn"]
+        for run in np.unique(runs[skipped]):
+            known, wanted = (runs == run) & ~skipped, (runs == run) & skipped
+            for name in filled.keys() & _INTERPOLATED:
+                filled[name][wanted] = interpolated(times[known], filled[name][known], times[wanted])
+        return filled | {"expression": filled["expression"].clip(0, 1)}
 
 
 def _look(image: np.ndarray, face: Face) -> tuple[float, ...]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -62,6 +62,14 @@ REFERENCE = {
 }
 _STEADY = [31, 33, 35, 36, 39, 42, 45]
 _STEADY_PLACES = np.array([complex(*REFERENCE[point]) for point in _STEADY])
+
+
+class Tracking(NamedTuple):
+    """All of the decoder that bears on the tracking, which covers every face whoever is followed."""
+
+    tracker: TrackerName
+    rate: float | None = None
+    version: int = 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """The two trackers. Each gives all the faces in each frame of a video, and leaves it open whose they are."""
 
 from collections import deque
+from collections.abc import Iterable
 from itertools import cycle, islice
 
 import numpy as np
@@ -32,13 +33,14 @@ class BuiltInTracker:
         self._searches = 0
         self._turn = 0
 
-    def step(self, image: np.ndarray, time: float) -> list[Face]:
+    def step(self, image: np.ndarray, time: float, fitted: list[Face | None] | None = None) -> list[Face]:
+        """`fitted` is what `fit` has already found of each face in this image."""
         if fresh := image.shape != self._shape:  # places in a frame of another size mean nothing here
             self._shape, self._faces = image.shape, []
             self._lost.clear()
         if due := fresh or time - self._searched >= _SEARCH_EVERY:
             self._searched, self._searches = time, self._searches + 1
-        faces = self._follow(image, time, due)
+        faces = self._follow(image, time, due, fitted or self.fit(image, (face.box for face in self._faces)))
         just_lost = len(faces) < len(self._faces)
         if faces:
             faces += find_faces(self._networks, image, self._beside(faces, image, time, due or just_lost), faces)
@@ -51,11 +53,18 @@ class BuiltInTracker:
             self._lost.remove(found)
         return self._faces
 
-    def _follow(self, image: np.ndarray, time: float, due: bool) -> list[Face]:
+    def fit(self, image: np.ndarray, boxes: Iterable[Square]) -> list[Face | None]:
+        """What an image shows in each box. The tracker stays where it is."""
+        return [fit(self._networks, image, box) for box in boxes]
+
+    def is_settled(self, time: float) -> bool:
+        """Whether it has a face, and is waiting for no other to come back."""
+        return bool(self._faces) and all(time - lost >= _AWAITED_SECONDS for lost, _ in self._lost)
+
+    def _follow(self, image: np.ndarray, time: float, due: bool, fitted: list[Face | None]) -> list[Face]:
         """The faces of the frame before that are still there. Where two meet, the hidden one is lost."""
         faces: list[Face] = []
-        for before in self._faces:
-            face = fit(self._networks, image, before.box)
+        for before, face in zip(self._faces, fitted, strict=True):
             if face and (due or face.clarity < before.clarity - _SUDDEN_FALL):
                 face = right_way_up(self._networks, image, face)
             if face and not any(other.box.holds(face.box) and face.box.holds(other.box) for other in faces):

@@ -25,6 +25,7 @@ from trimodal.media.face.track import (
     Frame,
     Track,
     TrackerName,
+    Tracking,
     aligned_crop,
     require_face,
 )
@@ -43,9 +44,9 @@ _SHAPES = {
 }
 
 
-def video_track(source: Source, request: Request, settings: Any, tracker: TrackerName, clues: Clues) -> Iterator[Track]:
-    """`settings` is what the tracking depends on. Crops take a second decoding, once the participant is known."""
-    with surveyed(source, request, settings, tracker) as survey:
+def video_track(source: Source, request: Request, settings: Tracking, clues: Clues) -> Iterator[Track]:
+    """Crops take a second decoding, once the participant is known."""
+    with surveyed(source, request, settings) as survey:
         person, remark = participant_in(survey, clues)
         require_face(survey.facts["frames"], person is not None)
         if survey.facts["frozen"]:
@@ -66,7 +67,7 @@ def track_frames(
 ) -> Iterator[Track]:
     """The track of frames that can be read only once. `bulky` names which of `mesh` and `crops` it holds."""
     with _scratch() as store:
-        survey = Survey.make(frames, name, store, None, bulky)
+        survey = Survey.make(frames, Tracking(name), store, None, bulky)
         yield from own_track(survey, participant_in(survey, Clues(follow))[0], bulky)
 
 
@@ -75,15 +76,15 @@ def track_with_crops(frames: Iterable[Frame], name: TrackerName, follow: Follow)
 
 
 @contextmanager
-def surveyed(source: Source, request: Request, settings: Any, tracker: TrackerName) -> Iterator[Survey]:
+def surveyed(source: Source, request: Request, settings: Tracking) -> Iterator[Survey]:
     """From the request's cache, or made now. Meshes are too large to cache, so a survey with them is temporary."""
     frames = request.degraded("face", read_frames(source))
     key = ["faces", settings, source.spans, request.degradation_key()]
     if request.cache and "mesh" not in request.needs:
-        yield Survey.stored(request.cache, key) or Survey.make(frames, tracker, request.cache, key)
+        yield Survey.stored(request.cache, key) or Survey.make(frames, settings, request.cache, key)
         return
     with _scratch() as store:
-        yield Survey.make(frames, tracker, store, key, request.needs & {"mesh"})
+        yield Survey.make(frames, settings, store, key, request.needs & {"mesh"})
 
 
 @contextmanager
