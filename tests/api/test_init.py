@@ -159,6 +159,14 @@ def test_a_target_of_one_visit_labels_no_other(tmp_path):
     assert manifest.table["speech"].tolist() == ["study/P1_T2.wav", "study/P2_T2.wav"]
 
 
+def test_a_word_for_a_missing_score_does_not_hide_the_models_of_a_wide_frame():
+    scores = np.arange(30) % 25
+    frame = pd.DataFrame({"participant": range(30), "label": ["skipped", *scores[1:]], "svm": scores + 0.5})
+    result = trimodal.evaluate(frame, overrides={"target.missing": ["skipped"]})
+    errors = result.metrics.query("system == 'svm' and metric == 'mae'")
+    assert errors[["value", "n"]].to_numpy().tolist() == [[pytest.approx(0.5), 29]]
+
+
 def test_only_models_are_taken_from_a_wide_frame():
     labels, rising = np.arange(20) % 2, np.linspace(0.1, 0.4, 20)
     columns = {"Diagnosis": labels, "rf_p0": 1 - rising - labels / 2, "rf_p1": rising + labels / 2, "threshold": 0.5}

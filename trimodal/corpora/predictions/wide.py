@@ -38,8 +38,8 @@ def tables_by_model(
 ) -> tuple[dict[str, pd.DataFrame], list[str]]:
     """Each model's table, by its name, and the columns that are no model's. `taken` have another meaning."""
     written = cells.attrs["written"]
-    labels = pd.Series(column_values(cells["label"], place), dtype=object).dropna()
-    classes = set(labels[~is_among(labels, settings.missing or ())].map(class_key))
+    labels = _known_values(cells["label"], settings, place)
+    classes = set(labels.map(class_key))
     is_scale = settings.kind == "score" or (len(classes) > 2 and not np.isnan(as_numbers(labels)).any())
     others = [name for name in cells if name not in taken and not role_of(name)]
     answers: dict[str, dict[str, pd.Series]] = defaultdict(dict)
@@ -67,6 +67,11 @@ def tables_by_model(
     return {model: common.assign(**own) for model, own in answers.items()}, ignored
 
 
+def _known_values(cells: pd.Series, settings: TargetSettings, place: str) -> pd.Series:
+    values = pd.Series(column_values(cells, place), dtype=object).dropna()
+    return values[~is_among(values, settings.missing or ())]
+
+
 def _has_fractions(cells: pd.Series, place: str) -> bool:
     return any(isinstance(value, float) for value in column_values(cells, place))
 
@@ -90,8 +95,7 @@ def _kind(
     cells: pd.Series, name: str, classes: set[str], is_scale: bool, settings: TargetSettings, place: str
 ) -> str | None:
     """`probability`, `logit` or `prediction`; None for a column that is no model's output."""
-    values = pd.Series(column_values(cells, place), dtype=object).dropna()
-    values = values[~is_among(values, settings.missing or ())]
+    values = _known_values(cells, settings, place)
     words, numbers = set(words_of(name)), as_numbers(values)
     is_output = bool(words & _OUTPUTS)
     is_fraction = bool(((numbers >= 0) & (numbers <= 1)).all() and (numbers % 1).any())
