@@ -92,8 +92,8 @@ def test_the_labels_code_is_not_taken_out_of_a_column_where_it_is_real():
     settings = TargetSettings(missing=[9, 555])
     np.testing.assert_array_equal(known_values(data, "anxiety", settings), [*range(5, 15), NAN])
     np.testing.assert_array_equal(known_values(data, "smoker", settings), [*BINARY, NAN])
-    further = resolve_target(data, settings.model_copy(update={"column": "anxiety"}), further=True)
-    np.testing.assert_array_equal(further.values, [*range(5, 15), NAN])
+    secondary = resolve_target(data, settings.model_copy(update={"column": "anxiety"}), is_secondary=True)
+    np.testing.assert_array_equal(secondary.values, [*range(5, 15), NAN])
     with pytest.raises(UserError, match="dose '-9' looks like a missing code"):
         known_values(data, "dose", settings)
 

@@ -35,10 +35,10 @@ _DIAGNOSES = (
 MOST_CLASSES = 7
 
 
-def resolve_target(corpus: Corpus, asked: TargetSettings | None = None, further: bool = False) -> Target:
+def resolve_target(corpus: Corpus, asked: TargetSettings | None = None, is_secondary: bool = False) -> Target:
     """The target of each session, from what the layout knows and what the recipe asks.
 
-    For a `further` target, `asked.missing` was written with another column in mind.
+    For a secondary target, `asked.missing` was written with another column in mind.
     """
     asked = asked or TargetSettings()
     settings = _merge(corpus, asked)
@@ -48,7 +48,7 @@ def resolve_target(corpus: Corpus, asked: TargetSettings | None = None, further:
             f"target.kind is categories, but a cut-off on '{settings.column}' gives classes that have an order. "
             "Name the column of classes with target.column, and set no target.cutoff."
         )
-    column = _without_declared(corpus.column(settings.column, True, settings.accept), settings, further)
+    column = _without_declared(corpus.column(settings.column, True, settings.accept), settings, is_secondary)
     numbers = as_numbers(column)
     numeric = bool((np.isfinite(numbers) == column.notna()).all())
     distinct = np.unique(numbers[np.isfinite(numbers)])
@@ -90,7 +90,7 @@ def resolve_target(corpus: Corpus, asked: TargetSettings | None = None, further:
 
 def known_values(corpus: Corpus, name: str, settings: TargetSettings) -> pd.Series:
     """Any column that a recipe names beside the target, with NaN for its missing codes. A doubtful one is an error."""
-    column = _without_declared(corpus.column(name, accept=settings.accept), settings, further=True)
+    column = _without_declared(corpus.column(name, accept=settings.accept), settings, is_secondary=True)
     scale = _scale(column, TargetSettings(column=str(column.name)))
     column = column.mask(np.isin(as_numbers(column), _codes_off_scale(column, scale, settings)))
     _refuse_codes(corpus, column, _doubtful_scores(column, scale), settings.accept or [])
@@ -167,10 +167,10 @@ def is_among(column: pd.Series, values: Sequence[float | str]) -> np.ndarray:
     return column.map(class_key, na_action="ignore").isin(list(map(class_key, values))).to_numpy()
 
 
-def _without_declared(column: pd.Series, settings: TargetSettings, further: bool) -> pd.Series:
-    """The label's code 9 must not take the real nines out of a further column."""
+def _without_declared(column: pd.Series, settings: TargetSettings, is_secondary: bool) -> pd.Series:
+    """The label's code 9 must not take the real nines out of another column."""
     declared = settings.missing or []
-    if further:
+    if is_secondary:
         apart = likely_codes(column, [code for code in declared if not isinstance(code, str)])
         declared = [code for code in declared if isinstance(code, str) or code in apart]
     if not declared or not (coded := is_among(column, declared)).any():
