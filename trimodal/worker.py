@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
 
 import psutil
@@ -18,7 +19,8 @@ from trimodal.errors import UserError, suggest
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
 _GPU_DEVICE_FILES = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
-_watch: ContextVar[tuple[float, int] | None] = ContextVar("watch", default=None)
+_REWIND_AFTER = 0.001
+"""Of the time allowed. Each rewinding of the watchdog ends a thread and starts one, too slow for every frame."""
 
 
 @dataclass(frozen=True)
@@ -96,11 +98,21 @@ def follow_parent(parent: int) -> None:
     threading.Thread(target=wait_and_exit, daemon=True).start()
 
 
+@dataclass
+class _Watchdog:
+    seconds: float
+    file: int
+    rewound: float = -inf
+
+
+_watch: ContextVar[_Watchdog | None] = ContextVar("watch", default=None)
+
+
 @contextmanager
 def watching(seconds: float) -> Iterator[None]:
     """End this process after so long without a heartbeat, so that a decoder that hangs costs one item."""
     with open(os.devnull, "w") as nowhere:  # noqa: PTH123
-        token = _watch.set((seconds, nowhere.fileno()))
+        token = _watch.set(_Watchdog(seconds, nowhere.fileno()))
         try:
             heartbeat()
             yield
@@ -111,5 +123,6 @@ def watching(seconds: float) -> Iterator[None]:
 
 def heartbeat() -> None:
     """Say that work goes on. Call it within any step that can take minutes without yielding a chunk."""
-    if watch := _watch.get():
-        faulthandler.dump_traceback_later(watch[0], exit=True, file=watch[1])
+    if (watch := _watch.get()) and (now := time.monotonic()) - watch.rewound > _REWIND_AFTER * watch.seconds:
+        watch.rewound = now
+        faulthandler.dump_traceback_later((1 + _REWIND_AFTER) * watch.seconds, exit=True, file=watch.file)
