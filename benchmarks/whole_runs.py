@@ -1,36 +1,44 @@
-"""Whole commands, start-up included. `raw_to_report` needs the environment that `.ci/mediapipe` makes."""
+"""Whole runs from raw files to the report, start-up included. The plain scripts need `.ci/mediapipe`'s environment."""
 
+import os
 import shutil
-import subprocess
 import sys
-from functools import partial
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import cycle
 from pathlib import Path
+from unittest.mock import patch
 
+import av
+import cv2
 import numpy as np
 import pandas as pd
 import soundfile
 
-from benchmarks.harness import DATA, main, scratch, show, timed
+from benchmarks.competent_study import TEXT_MODELS
+from benchmarks.face import run_mediapipe
+from benchmarks.harness import DATA, REPEATS, call, main, scratch, show, timed, trimodal_command, watched
 from benchmarks.speech import MODEL, RATE
+from benchmarks.text import made_up_texts
+from tests.support.clips import images_of, write_video
+from tests.support.eeg_checkpoints import save_cbramod
 
 PEOPLE = 38
-NOT_IN_PLAIN_STUDY = ("whisper", "symptoms", "connectivity", "aperiodic")
-NO_EXTRAS = ("--set", "evidence.permutations=0", "--set", "fusion.cross_attention=none")
-
-
-def call(*command: object) -> float:
-    return timed(partial(subprocess.run, list(map(str, command)), check=True, capture_output=True))[0]
-
-
-def trimodal(*arguments: object) -> float:
-    return call(sys.executable, "-m", "trimodal", *arguments)
+DAIC_INTERVIEWS, DAIC_MINUTES = 189, 16
+NOT_IN_USUAL_STUDY = ("whisper", "symptoms", "connectivity", "aperiodic")
+AVX2_ALONE = {
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "OV_CPU_MAX_ISA": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+}
+"""MediaPipe has no such switch, so the plain scripts keep what it gains from AVX-512."""
 
 
 def write_real_cohort(folder: Path) -> pd.DataFrame:
     """Real recordings of unrelated people put side by side: 9 s of video, 20 s of speech, 60 s of EEG, 100 words."""
-    from benchmarks.text import made_up_texts
-    from tests.support.clips import images_of, write_video
-
     clips, eeg = sorted((DATA / "grid").glob("*.mpg")), sorted((DATA / "eegmat").glob("*.edf"))
     voices, rows = pd.read_csv(DATA / "ravdess" / "manifest.csv").groupby(["participant", "label"])["speech"], []
     for number, ((_, label), own) in zip(range(PEOPLE), voices, strict=False):
@@ -46,53 +54,114 @@ def write_real_cohort(folder: Path) -> pd.DataFrame:
     return table
 
 
-def raw_to_report() -> None:
-    """CBraMod has its published size and random weights. The plain scripts give no intervals, tests or report."""
-    from benchmarks.face import HERE, MEDIAPIPE_PYTHON
-    from benchmarks.plain_study import TEXT_MODEL
-    from tests.support.eeg_checkpoints import save_cbramod
-    from trimodal.cache.disk import RECORDINGS, cache_folder
-    from trimodal.cache.models import fetch
-    from trimodal.media.face.track import FACE_MODEL
-
+@contextmanager
+def _cohort() -> Iterator[Path]:
+    """With a CBraMod of the published size and random weights."""
     with scratch() as folder:
-        videos = [folder / name for name in write_real_cohort(folder)["face"]]
+        write_real_cohort(folder)
         save_cbramod(folder / "cbramod", layers=12)
-        models = {"hubert": MODEL, "bert": TEXT_MODEL, "cbramod": folder / "cbramod"}
-        run = [
-            "run",
-            "default",
-            "--data",
-            folder,
-            *(f"--set=encoders.{kind}.model={name}" for kind, name in models.items()),
-            *(f"--set=encoders.{kind}=none" for kind in NOT_IN_PLAIN_STUDY),
-        ]
-        plain = call(
-            "unshare", "-rn", MEDIAPIPE_PYTHON, HERE / "plain_mediapipe.py", fetch(FACE_MODEL).path, folder, *videos
-        )
-        plain += call(sys.executable, "-m", "benchmarks.plain_study", folder)
-        exporting = trimodal(*run, "--out", folder / "exporting", *NO_EXTRAS)
-        show("The very first run, which also exports the networks", plain, exporting)
-        shutil.rmtree(cache_folder(RECORDINGS))
-        ours = trimodal(*run, "--out", folder / "first", *NO_EXTRAS)
-        theirs = pd.read_csv(folder / "plain.csv", index_col=0).iloc[:, 0]["speech"]
-        auc = (
-            pd.read_csv(folder / "first" / "metrics.csv")
-            .query("system == 'speech' and metric == 'auc'")["value"]
-            .iloc[0]
-        )
-        show("Raw files to report, ridge heads and late fusion", plain, ours, f"speech AUC {theirs:.2f} and {auc:.2f}")
-        again = trimodal(*run, "--out", folder / "again", *NO_EXTRAS)
-        show("The same again, from the cache", plain, again)
-        show(
-            "From the cache, with cross-attention and the permutation tests",
-            plain,
-            trimodal(*run, "--out", folder / "all"),
-        )
-        shutil.rmtree(cache_folder(RECORDINGS))
-        halved = trimodal(*run, "--out", folder / "half", *NO_EXTRAS, "--set", "encoders.hubert.precision=bfloat16")
-        show("Raw files to report, with `hubert` in bfloat16", plain, halved)
+        yield folder
+
+
+def _default(folder: Path) -> list[str]:
+    """With the usual scripts' models, and without what those lack."""
+    models = {"hubert": MODEL, "bert": TEXT_MODELS["default"], "cbramod": folder / "cbramod"}
+    settings = [f"encoders.{kind}.model={name}" for kind, name in models.items()]
+    settings += [f"encoders.{kind}=none" for kind in NOT_IN_USUAL_STUDY]
+    settings += ["evidence.permutations=0", "fusion.cross_attention=none"]
+    return ["default", *(f"--set={setting}" for setting in settings)]
+
+
+def _ours(folder: Path, recipe: Sequence[str], repeats: int = REPEATS, cached: bool = False) -> float:
+    def run() -> None:
+        shutil.rmtree(folder / "run", ignore_errors=True)
+        trimodal_command("run", *recipe, "--data", folder, "--out", folder / "run")
+
+    seconds = timed(run, repeats, cached)[0]
+    _check_nothing_is_excluded(folder / "run")
+    return seconds
+
+
+def _check_nothing_is_excluded(run: Path) -> None:
+    if len(excluded := pd.read_csv(run / "exclusions.csv")):
+        raise RuntimeError(f"The run was spared some of its work:\n{excluded}")
+
+
+def _plain(folder: Path, script: Sequence[str], processes: int = 1, every: int = 1) -> float:
+    def run() -> None:
+        run_mediapipe(sorted(folder.glob("*.mp4")), folder, processes, every)
+        call(sys.executable, "-m", *script, folder)
+
+    return timed(run)[0]
+
+
+def _compare(folder: Path, recipe: Sequence[str], usual: float, same_work: float) -> None:
+    show(f"`{recipe[0]}`, the very first run, which exports the networks", usual, _ours(folder, recipe, repeats=1))
+    ours = _ours(folder, recipe)
+    show(f"`{recipe[0]}`, usual practice", usual, ours)
+    show(f"`{recipe[0]}`, same work", same_work, ours)
+    show(f"`{recipe[0]}`, again from the cache", usual, _ours(folder, recipe, cached=True))
+
+
+def raw_to_report() -> None:
+    """The cohort reuses videos and voices, so it is for timing only. The plain scripts give no intervals or report."""
+    cores = os.cpu_count()
+    with _cohort() as folder:
+        usual = _plain(folder, ["benchmarks.usual_study"])
+        _compare(folder, ["fast"], usual, _plain(folder, ["benchmarks.competent_study", "fast"], cores, every=2))
+        _compare(folder, _default(folder), usual, _plain(folder, ["benchmarks.competent_study", "default"], cores))
+
+
+def avx2_alone() -> None:
+    """`default`, with the libraries of both sides told to use nothing beyond AVX2."""
+    with _cohort() as folder, patch.dict(os.environ, AVX2_ALONE):
+        _ours(folder, _default(folder), repeats=1)
+        ours = _ours(folder, _default(folder))
+        show("`default` on AVX2 alone, usual practice", _plain(folder, ["benchmarks.usual_study"]), ours)
+
+
+def _write_looped_video(path: Path, images: Sequence[np.ndarray], minutes: int, rate: int = 30) -> None:
+    """The clip is encoded once, and its packets are repeated."""
+    clip = write_video(path.with_suffix(".clip.mp4"), images, rate, codec="libx264")
+    with av.open(clip) as source, av.open(path, "w") as looped:
+        stream = looped.add_stream_from_template(source.streams.video[0])
+        for loop in range(minutes * 60 * rate // len(images)):
+            source.seek(0)
+            for packet in filter(lambda packet: packet.size, source.demux(video=0)):
+                shift = round(loop * len(images) / rate / packet.time_base)
+                packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, stream
+                looped.mux(packet)
+    clip.unlink()
+
+
+def write_interviews(folder: Path, people: int, minutes: int) -> None:
+    """Real clips, looped: video of 640 x 512 at 30 frames a second, and speech throughout. The words are random."""
+    voices = pd.read_csv(DATA / "ravdess" / "manifest.csv").groupby("participant")["speech"]
+    clips, rows = sorted((DATA / "grid").glob("*.mpg")), []
+    for number, clip, (_, own) in zip(range(people), cycle(clips), voices, strict=False):
+        images = [cv2.resize(image, (640, 512)) for image in images_of(clip)]
+        if number >= len(clips):
+            images = [image[:, ::-1] for image in images]
+        _write_looped_video(folder / f"{number}.mp4", [*images, *images[::-1]], minutes)
+        samples = np.concatenate([soundfile.read(DATA / "ravdess" / name)[0] for name in own])
+        soundfile.write(folder / f"{number}.wav", np.resize(samples, minutes * 60 * RATE), RATE)
+        rows.append((number, number % 2, f"{number}.mp4", f"{number}.wav", "en"))
+    table = pd.DataFrame(rows, columns=["participant", "label", "face", "speech", "language"])
+    texts = made_up_texts("librispeech", people, 90 * minutes, 110 * minutes)
+    table.assign(transcript=texts).to_csv(folder / "manifest.csv", index=False)
+
+
+def daic_size() -> None:
+    """`fast` at the full frame rate on a tenth of a study of DAIC's size, once. It prints its own time left."""
+    people = round(DAIC_INTERVIEWS / 10)
+    with scratch() as folder:
+        write_interviews(folder, people, DAIC_MINUTES)
+        run = ["run", "fast", "--set=media.face.rate=none", "--data", folder, "--out", folder / "run"]
+        seconds, peak = watched(sys.executable, "-m", "trimodal", *run)
+        _check_nothing_is_excluded(folder / "run")
+    hours = seconds * DAIC_INTERVIEWS / people / 3600
+    print(f"| {people} interviews | {seconds:.0f} s | {peak / 2**30:.1f} GB | {hours:.1f} hours for all |")
 
 
 if __name__ == "__main__":
-    main(raw_to_report)
+    main(raw_to_report, avx2_alone, daic_size)
