@@ -50,7 +50,7 @@ class Cluster:
         tries: Counter[int] = Counter()
         has_warned = False
         while waiting or running:
-            threads = {worker: count for worker, count in self._threads().items() if worker not in unfit}
+            threads = {worker: count for worker, count in self.threads().items() if worker not in unfit}
             if unfit and not threads:
                 raise next(iter(unfit.values())).error()
             # A strict choice of workers would leave a job waiting for ever once they are gone.
@@ -80,7 +80,8 @@ class Cluster:
         for refusal in unfit.values():
             _log.warning("Other workers did the jobs of %s, which said: %s", refusal.worker, refusal.cause)
 
-    def _threads(self) -> dict[str, int]:
+    def threads(self) -> dict[str, int]:
+        """Of each worker, by its address."""
         try:
             return dict(self._client.nthreads())
         except Exception as error:  # which one depends on how far the client has got in closing itself

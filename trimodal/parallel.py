@@ -85,6 +85,11 @@ class Pool:
         if isinstance(error, Exception):
             raise_if_machine_failed(error)
 
+    @property
+    def at_once(self) -> int:
+        """How many jobs run side by side."""
+        return max(1, sum(self._cluster.threads().values())) if self._cluster else self.workers
+
     def release(self) -> None:
         """End the local processes, and with them the models that they hold. The pool stays usable."""
         if self._executor:

@@ -12,13 +12,13 @@ from trimodal.analyses.base import find_system
 from trimodal.analyses.learning_curve import PARTS
 from trimodal.analyses.optimistic import searched_counts
 from trimodal.analyses.settings import AnalysisSettings
-from trimodal.corpora.identity import opens_quickly
 from trimodal.cross_validation.folds import FoldRows
 from trimodal.cross_validation.systems import System, lineage
 from trimodal.errors import UnusableError
 from trimodal.extraction.plan import FeatureSet
 from trimodal.learning.blocks import Block
-from trimodal.terminal import counted
+from trimodal.media.archives import opens_quickly
+from trimodal.terminal import counted, duration
 
 _PROBED = 12
 """Recordings of a modality whose lengths stand for the rest."""
@@ -35,7 +35,7 @@ def encoding_cost(feature_sets: Sequence[FeatureSet]) -> Iterator[str]:
         items = len({position for feature_set in own for position in feature_set.sources})
         models = len({model for feature_set in own for model in feature_set.models()})
         seconds = next(filter(None, map(_seconds, own)), None)
-        length = f", about {_duration(seconds)}" if seconds else ""
+        length = f", about {duration(seconds)}" if seconds else ""
         yield (
             f"{modality}: {counted(items, 'item')}{length}, through {counted(len(own), 'encoder')} "
             f"and {counted(models, 'pretrained model')}"
@@ -82,7 +82,7 @@ def training_time(loads: Workload, blocks: Mapping[str, Block]) -> str | None:
         if system.learner and not system.late
     ]
     seconds = sum(filter(isfinite, efforts))
-    return _duration(seconds) if seconds else None
+    return duration(seconds) if seconds else None
 
 
 def _changed(system: System, **settings: object) -> System:
@@ -97,9 +97,3 @@ def _seconds(feature_set: FeatureSet) -> float | None:
             found.append(feature_set.decoder.probe(sources[at]))
     known = [seconds for seconds in found if seconds]
     return sum(known) / len(known) * len(feature_set.sources) if known else None
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 90:
-        return counted(max(round(seconds), 1), "second")
-    return counted(round(seconds / 60), "minute") if seconds < 5400 else f"{seconds / 3600:.1f} hours"

@@ -14,6 +14,7 @@ from trimodal.cache.models import fetch
 from trimodal.corpora.recordings import VIDEOS
 from trimodal.errors import UnusableError, UserError, raise_if_machine_failed
 from trimodal.files import begins_with, refuse_to_overwrite, replacing
+from trimodal.media.amounts import amounts
 from trimodal.media.base import Request
 from trimodal.media.face.decoder import FaceDecoder
 from trimodal.media.face.export import CSV_HEADER, csv_rows, overlay_writer
@@ -21,7 +22,7 @@ from trimodal.media.face.participant import Clues
 from trimodal.media.face.track import FACE_MODEL
 from trimodal.parallel import Crash, Pool
 from trimodal.records import Source
-from trimodal.terminal import progress
+from trimodal.terminal import progress_of_jobs
 from trimodal.worker import watching
 
 _OVERLAY = "_overlay.mp4"
@@ -73,13 +74,14 @@ def track_videos(
     jobs = _plan(list(dict.fromkeys(_videos(videos))), folder := Path(out).absolute())
     staging = folder / f".{secrets.token_hex(6)}.partial"
     fetch(FACE_MODEL)
-    queue = sorted(jobs, key=lambda job: -job.video.stat().st_size)
     track = partial(_track, settings=settings, overlay=overlay, staging=staging)
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, staging, ignore_errors=True)
         pool = stack.enter_context(Pool(workers, fork=True))  # a new process takes as long to start as a short clip
+        queue = sorted(jobs, key=lambda job: -job.video.stat().st_size)
+        work = amounts([(settings, Source("video", job.video)) for job in queue], pool, _STALL_SECONDS)
         finished = pool.map_surviving(track, queue, lambda job: str(job.video))
-        results = {queue[at]: done for at, done in progress(finished, len(queue), "Tracking")}
+        results = {queue[at]: done for at, done in progress_of_jobs(finished, work, pool.at_once, "Tracking")}
     crashed = "decoding it crashed, or made no progress"
     return [
         Tracked(job.video, job.table, problem=crashed) if isinstance(result := results[job], Crash) else result

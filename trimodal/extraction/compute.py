@@ -2,27 +2,24 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeVar
 
 from trimodal.errors import MachineError
+from trimodal.extraction.batches import Batch, plan_batches
 from trimodal.extraction.worker import Encoded, Task, Unexplained, run_control, run_tasks, seen_differently
 from trimodal.learning.blocks import Part
+from trimodal.media.amounts import source_bytes
 from trimodal.media.dependencies import FileStates, file_states
 from trimodal.media.face.track import FACE_MODEL
 from trimodal.parallel import Crash, Pool
 from trimodal.records import Missing
-from trimodal.terminal import counted, progress
+from trimodal.terminal import counted, progress_of_jobs
 
 K = TypeVar("K", bound=Hashable)
 
-_BATCH_BYTES = 2**21
-_WORTH_LOADING_BYTES = 2**15
-"""Less text than this takes a network hardly longer than another worker would take to load it."""
-_BATCH_TASKS = 64
-_FEWEST_BATCHES = 8
 _ALWAYS_FEW = 2
 _FEW = 0.1
 _ENOUGH_TO_GIVE_UP = 8
@@ -55,36 +52,11 @@ def _compute(
         joined[alike] = replace(before, encoders=encoders, revisions=revisions)
         askers[alike].append(asker)
     asked_by = {task: askers[alike] for alike, task in joined.items()}
-    for task, encoded in _run(list(_batches(joined.values())), pool, stall_seconds):
+    for task, encoded in _run(plan_batches(joined.values(), pool, stall_seconds), pool, stall_seconds):
         _check_opened(task, encoded)
         for asker in asked_by[task]:
             (key,) = tasks[asker][1].encoders
             yield asker, encoded.results[key], encoded.opened
-
-
-def _size(task: Task) -> int:
-    return task.source.path.stat().st_size if task.source.path else len(str(task.source.inline))
-
-
-def _batches(tasks: Iterable[Task]) -> Iterator[list[Task]]:
-    """Long recordings go alone, longest first; short ones go together, so that networks can batch them."""
-    by_decoder: dict[str, list[tuple[int, Task]]] = defaultdict(list)
-    for task in tasks:
-        by_decoder[type(task.decoder).__name__].append((_size(task), task))
-    # A few short texts go first, since they make a single batch, which should not be left to run alone at the end.
-    for sized in sorted(by_decoder.values(), key=lambda sized: sum(size for size, _ in sized) > _WORTH_LOADING_BYTES):
-        room = min(_BATCH_BYTES, sum(size for size, _ in sized) / _FEWEST_BATCHES)
-        if any(task.revisions for _, task in sized):
-            room = max(room, _WORTH_LOADING_BYTES)
-        batch: list[Task] = []
-        used = 0
-        for size, task in sorted(sized, key=lambda pair: -pair[0]):
-            if batch and (used + size > room or len(batch) == _BATCH_TASKS):
-                yield batch
-                batch, used = [], 0
-            batch.append(task)
-            used += size
-        yield batch
 
 
 def _name(batch: Sequence[Task]) -> str:
@@ -96,15 +68,16 @@ def _any_unexplained(batch: Sequence[Encoded]) -> bool:
     return any(isinstance(result, Unexplained) for encoded in batch for result in encoded.results.values())
 
 
-def _run(batches: list[list[Task]], pool: Pool, stall_seconds: float) -> Iterator[tuple[Task, Encoded]]:
-    singly: list[list[Task]] = []
-    finished = pool.map_surviving(partial(run_tasks, stall_seconds=stall_seconds), batches, _name, _any_unexplained)
-    for position, result in progress(finished, len(batches), "Encoding"):
-        batch = batches[position]
+def _run(batches: list[Batch], pool: Pool, stall_seconds: float) -> Iterator[tuple[Task, Encoded]]:
+    singly: list[Batch] = []
+    jobs, work = [batch.tasks for batch in batches], [(batch.kind, batch.amount) for batch in batches]
+    finished = pool.map_surviving(partial(run_tasks, stall_seconds=stall_seconds), jobs, _name, _any_unexplained)
+    for position, result in progress_of_jobs(finished, work, pool.at_once, "Encoding"):
+        batch = jobs[position]
         if not isinstance(result, Crash):
             yield from zip(batch, result, strict=True)
         elif len(batch) > 1:
-            singly += [[task] for task in batch]
+            singly += [Batch([task], batches[position].kind, source_bytes(task.source)) for task in batch]
         else:
             reason = f"decoding it crashed, or made no progress for {stall_seconds:g} seconds"
             yield batch[0], Encoded(dict.fromkeys(batch[0].encoders, Unexplained(reason)), {})
@@ -159,5 +132,6 @@ class Tally:
 
 def still_works(sound: Sequence[Task], pool: Pool, stall_seconds: float) -> bool:
     """Whether the smallest of these recordings can be encoded now. Its cached features may come from a better day."""
-    ((_, result),) = pool.map_surviving(partial(run_control, stall_seconds=stall_seconds), [min(sound, key=_size)])
+    smallest = min(sound, key=lambda task: source_bytes(task.source))
+    ((_, result),) = pool.map_surviving(partial(run_control, stall_seconds=stall_seconds), [smallest])
     return not isinstance(result, Crash)

@@ -9,12 +9,12 @@ from functools import partial
 from trimodal.cache.disk import DiskCache
 from trimodal.cache.models import fetch
 from trimodal.corpora.corpus import Corpus
-from trimodal.corpora.identity import opens_quickly
 from trimodal.corpora.recordings import OPEN_END, within
 from trimodal.errors import UnusableError, UserError, raise_if_machine_failed
 from trimodal.extraction.diarizing import Job, find_clusters
 from trimodal.extraction.plan import FeatureSet, has_turns, holds_speech, names_no_speaker
 from trimodal.extraction.worker import TransientFailure, Unexplained, failure
+from trimodal.media.archives import opens_quickly
 from trimodal.media.base import Decoder
 from trimodal.media.corrections import recording_code
 from trimodal.media.sources import content_digest

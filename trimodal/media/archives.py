@@ -18,6 +18,7 @@ import xxhash
 from trimodal.cache.disk import stream_digest
 from trimodal.errors import UnusableError
 from trimodal.files import file_state
+from trimodal.records import Source
 
 _Stream = IO[bytes] | zipfile.ZipExtFile
 _QUICK_TAR_BYTES = 16 * 2**20
@@ -46,6 +47,10 @@ def is_tar(path: Path) -> bool:
 def is_quick(archive: Path) -> bool:
     """Whether its members can be reached at once. A tar.gz has no index: all that comes before must be inflated."""
     return not is_tar(archive) or archive.stat().st_size <= _QUICK_TAR_BYTES
+
+
+def opens_quickly(source: Source) -> bool:
+    return source.path is None or source.member is None or is_quick(source.path)
 
 
 def members(archive: Path) -> tuple[list[str], bool]:

@@ -13,7 +13,7 @@ from trimodal.corpora.corpus import Corpus, Item
 from trimodal.corpora.identity.rows import Row, sampled_row
 from trimodal.corpora.recordings import within
 from trimodal.errors import UserError
-from trimodal.media.archives import is_quick
+from trimodal.media.archives import opens_quickly
 from trimodal.media.base import Request
 from trimodal.media.fingerprints.fingerprint import Fingerprint
 from trimodal.media.fingerprints.jobs import STILLS, Job, Outcome, run_jobs, skipping_unreadable
@@ -66,10 +66,6 @@ class Workers:
 
     pool: Pool | None = None
     stall_seconds: float = 600
-
-
-def opens_quickly(source: Source) -> bool:
-    return source.path is None or source.member is None or is_quick(source.path)
 
 
 def recordings_of(

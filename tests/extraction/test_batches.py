@@ -1,0 +1,37 @@
+import numpy as np
+import soundfile
+
+from trimodal.encoders.speech.handcrafted import Prosody
+from trimodal.encoders.text.tfidf import Tfidf
+from trimodal.extraction.batches import plan_batches
+from trimodal.extraction.worker import Task
+from trimodal.media.base import Request
+from trimodal.media.speech.decoder import AudioDecoder
+from trimodal.media.text.decoder import TextDecoder
+from trimodal.parallel import Pool
+from trimodal.records import Source
+
+
+def task(source):
+    decoder, encoder = (AudioDecoder(), Prosody()) if source.kind == "audio" else (TextDecoder(), Tfidf())
+    return Task(source, decoder, Request(), None, {"key": encoder}, "", {})
+
+
+def sound(path, seconds, rate, **where):
+    soundfile.write(path, np.random.default_rng(0).uniform(-0.5, 0.5, seconds * rate), rate)
+    return Source("audio", path, **where)
+
+
+def test_long_recordings_count_by_their_seconds_and_kinds_take_turns(tmp_path):
+    (tmp_path / "broken.wav").write_bytes(bytes(3_000_000))
+    sources = [
+        sound(tmp_path / "large.wav", 40, 96_000),
+        sound(tmp_path / "long.wav", 80, 16_000),
+        sound(tmp_path / "span.wav", 80, 16_000, spans=((10.0, 15.0),)),
+        Source("audio", tmp_path / "broken.wav"),
+        *(Source("text", inline="word " * count) for count in (1, 2, 3)),
+    ]
+    with Pool(1) as pool:
+        batches = plan_batches(map(task, sources), pool, 60)
+    assert [batch.amount for batch in batches] == [3_000_000, 80, 15, 40, 10, 5, 5]
+    assert len({batch.kind for batch in batches}) == 3

@@ -1,0 +1,43 @@
+"""How much there is to do in a recording, for ordering jobs and estimating the time left."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from math import inf
+
+from trimodal.media.archives import opens_quickly
+from trimodal.media.base import Decoder, seconds_within
+from trimodal.parallel import Pool
+from trimodal.records import Source
+from trimodal.time_left import Work
+from trimodal.worker import watching
+
+LONG_FROM_BYTES = 2**21
+Reading = tuple[Decoder, Source]
+
+
+def source_bytes(source: Source) -> int:
+    return max(1, source.path.stat().st_size if source.path else len(str(source.inline)))
+
+
+def amounts(readings: Sequence[Reading], pool: Pool, stall_seconds: float) -> list[Work]:
+    """The seconds of a long video or sound, whose bytes depend on how it was compressed. The bytes of any other."""
+    sources = [source for _, source in readings]
+    sizes = [source_bytes(source) for source in sources]
+    seconds = {
+        at: seconds_within(source.spans, None) if source.spans else inf
+        for at, source in enumerate(sources)
+        if sizes[at] > LONG_FROM_BYTES and source.kind in ("audio", "video") and opens_quickly(source)
+    }
+    unknown = [at for at in seconds if seconds[at] == inf]
+    for job, found in pool.map_surviving(partial(_probe, stall_seconds), [readings[at] for at in unknown]):
+        seconds[unknown[job]] = found if isinstance(found, float) else 0
+    return [("seconds", seconds[at]) if seconds.get(at) else ("bytes", size) for at, size in enumerate(sizes)]
+
+
+def _probe(stall_seconds: float, reading: Reading) -> float | None:
+    """Whatever goes wrong here, decoding meets too, and reports."""
+    decoder, source = reading
+    with watching(stall_seconds), suppress(Exception):
+        return decoder.probe(source)
+    return None
