@@ -11,6 +11,7 @@ from trimodal.analyses.settings import AttributionSettings
 from trimodal.analyses.tasks import on_tasks, tasks_of
 from trimodal.cross_validation.calibrated import CalibratedModel
 from trimodal.cross_validation.fitting import FoldResults
+from trimodal.cross_validation.folds import first_repeat
 from trimodal.cross_validation.loop import cross_predict
 from trimodal.cross_validation.systems import System
 from trimodal.errors import UserError
@@ -56,12 +57,12 @@ def check_attribution(settings: AttributionSettings, systems: Sequence[System]) 
 
 def attribute(fitted: FittedSystems, settings: AttributionSettings) -> Analysis:
     system, experiment = _explained(fitted, settings), fitted.experiment
-    folds = [fold for fold in experiment.folds if fold.repeat == experiment.folds[0].repeat]
+    folds = first_repeat(experiment.folds)
     found: list[tuple[pd.DataFrame, dict[str, object]]] = []
     if system:
         blocks = {name: experiment.blocks[name] for name in system.inputs}
         tasks = sorted(tasks_of(blocks.values())) if settings.by_task else []
-        for task in [None, *tasks] if tasks[1:] else [None]:
+        for task in [None, *tasks] if len(tasks) > 1 else [None]:
             own = blocks if task is None else {name: on_tasks(block, [task]) for name, block in blocks.items()}
             on_task = replace(experiment, blocks=own, folds=folds, decision=DecisionSettings())
             named = replace(system, name=f"{system.name}@attribution {task!r}")

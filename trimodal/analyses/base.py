@@ -64,6 +64,8 @@ def require_system(systems: Sequence[System], name: str, place: str) -> System:
     raise UserError(f"{place}: these data and this recipe give no system or rule '{name}'. {suggest(name, known)}")
 
 
-def spread_text(mean: float, sd: float | None) -> str:
+def spread_text(mean: float, sd: float) -> str:
     """A mean over folds, with its standard deviation where there is one."""
-    return "undefined" if pd.isna(mean) else f"{mean:.3f}" + ("" if sd is None or pd.isna(sd) else f" (SD {sd:.3f})")
+    if pd.isna(mean):
+        return "undefined"
+    return f"{mean:.3f}" if pd.isna(sd) else f"{mean:.3f} (SD {sd:.3f})"

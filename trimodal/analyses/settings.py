@@ -84,4 +84,6 @@ class AnalysisSettings(Settings):
     @field_validator("tasks", "attribution", mode="before")
     @classmethod
     def _switched(cls, given: object) -> object:
-        return {} if given is True else None if given is False or given == "none" else given
+        if given is True:
+            return {}
+        return None if given is False or given == "none" else given

@@ -30,9 +30,8 @@ _CAPTIONS = {
 }
 
 
-def check_tasks(
-    settings: TaskSettings, tasks: Collection[str], systems: Sequence[System], kind: Kind, place: str = "analyses.tasks"
-) -> None:
+def check_tasks(settings: TaskSettings, tasks: Collection[str], systems: Sequence[System], kind: Kind) -> None:
+    place = "analyses.tasks"
     for name in settings.systems:
         require_system(systems, name, f"{place}.systems")
     if task := next((task for task in settings.only if task not in tasks), None):
@@ -111,9 +110,8 @@ def _every_combination(fitted: FittedSystems, system: System, only: Collection[s
     wider = replace(experiment, blocks=blocks)
     results = cross_predict(list(systems.values()), wider, fitted.pool, fitted.checkpoints, known=fitted.results)
     whole = [systems[renamed(system.name, reach[system.name], subset)] for subset in subsets(tasks)]
-    arrays = replace(
-        fitted.arrays(whole, results), series=[(" + ".join(subset), OBSERVED) for subset in subsets(tasks)]
-    )
+    series = [(" + ".join(subset), OBSERVED) for subset in subsets(tasks)]
+    arrays = replace(fitted.arrays(whole, results), series=series)
     arrays = arrays.take(np.flatnonzero(arrays.n).tolist()).paired()
     return arrays if len(arrays.series) > 1 and arrays.counted.any() else None
 

@@ -18,6 +18,7 @@ from trimodal.learning.learner import (
     State,
     Trained,
     TrainingSet,
+    any_present,
     can_learn_from,
     prefixed,
     under,
@@ -86,10 +87,9 @@ def _fit_calibrator(
     """On out-of-fold predictions with the other inputs masked."""
     if learner.decides:
         return Calibrator(None, equal_thresholds(everyone.width))
+    calibration, shift = None, None if learner.late else _shift(training.target, everyone)
     if not (learner.calibrate or decision.searches(everyone)):
-        return Calibrator(
-            None, decision.thresholds(everyone, None), None if learner.late else _shift(training.target, everyone)
-        )
+        return Calibrator(None, decision.thresholds(everyone, None), shift)
     raw = trained.out_of_fold([block.keeping(kept) for block, kept in zip(training.blocks, pattern, strict=True)])
     rows = np.flatnonzero(~np.isnan(raw[:, 0]))
     if not learner.late:  # it saw who has what, and may give each pattern a level of its own
@@ -99,7 +99,6 @@ def _fit_calibrator(
     raw, target = raw[rows], training.target.take(rows)
     if not len(rows) or target.values.min() == target.values.max():
         return None
-    calibration, shift = None, None if learner.late else _shift(training.target, everyone)
     people = len(np.unique(training.inner.groups[rows]))
     if learner.calibrate and target.unordered:
         calibration, shift = fit_categories(raw, target, people, everyone.prior()), None
@@ -141,7 +140,7 @@ class CalibratedModel:
         return cls(trained.fitted, calibrator, len(training.blocks), everyone.width, everyone.settings.range)
 
     def predict(self, blocks: Blocks) -> Predictions:
-        rows = np.flatnonzero(np.any([block.present for block in blocks], axis=0))
+        rows = np.flatnonzero(any_present(blocks))
         if not len(rows):
             return Predictions.blank(len(blocks[0]), self.width)
         if len(rows) == len(blocks[0]):

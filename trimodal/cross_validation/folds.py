@@ -60,6 +60,10 @@ class Experiment:
         return replace(self, blocks={name: self.blocks[name] for name in names}, conditions=conditions)
 
 
+def first_repeat(folds: Sequence[FoldRows]) -> list[FoldRows]:
+    return [fold for fold in folds if fold.repeat == folds[0].repeat]
+
+
 def with_counted_as(sessions: pd.DataFrame, counted_as: Mapping[str, str]) -> pd.DataFrame:
     """Where any people share a recording, the sessions get the column `COUNTED_AS`."""
     if not counted_as:

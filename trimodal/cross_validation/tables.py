@@ -93,7 +93,7 @@ def shown_classes(target: Target, values: np.ndarray) -> np.ndarray:
 def cost_table(systems: Sequence[System], results: FoldResults) -> pd.DataFrame:
     """Each system's own parameters and fitting time, as means over the folds."""
     rows = [
-        (system.name, np.mean([o.parameters for o in fitted]), np.mean([o.seconds for o in fitted]))
+        (system.name, np.mean([one.parameters for one in fitted]), np.mean([one.seconds for one in fitted]))
         for system in systems
         if (fitted := [result for result in results[system.name] if result.trained])
     ]

@@ -8,12 +8,11 @@ from typing import Annotated, Any, ClassVar, Literal, cast
 
 import numpy as np
 from pydantic import Field, PositiveFloat
-from scipy.special import softmax
 
 from trimodal.errors import UserError
 from trimodal.fusion.base import LateRule, PredictionBlock
 from trimodal.learning.blocks import Block
-from trimodal.learning.calibration import expected_value, held_out_loss, normalised, safe_log, signal_posterior
+from trimodal.learning.calibration import expected_value, held_out_loss, normalised, safe_log, signal_posterior, softmax
 from trimodal.learning.decision import decide, leaning
 from trimodal.learning.learner import Blocks, Fitted, Inner, State, Trained, TrainingSet, any_present
 from trimodal.learning.target import Target, inverse_root
@@ -286,7 +285,7 @@ def _evidence(blocks: Blocks, prior: np.ndarray) -> np.ndarray:
 
 def _combined(evidence: np.ndarray, weights: np.ndarray, prior: np.ndarray) -> np.ndarray:
     total = (evidence * weights[:, None, None]).sum(axis=0)
-    return prior + total if len(prior) == 1 else softmax(safe_log(prior) + total, axis=-1)
+    return prior + total if len(prior) == 1 else softmax(safe_log(prior) + total)
 
 
 class QualityWeighted(Weighted):

@@ -165,6 +165,7 @@ def held_out_loss(predictions: np.ndarray, target: Target, calibrated: bool) -> 
         return -float((scores * contrasts).mean(axis=0).sum() / size) if size > _CONSTANT_BELOW else 0.0
     if calibrated:
         scores = as_score(predictions)
-        return -float(np.corrcoef(scores, truth)[0, 1]) if len(rows) and scores.std() > 1e-9 and truth.std() else 0.0
+        varies = len(rows) and scores.std() > _CONSTANT_BELOW and truth.std()
+        return -float(np.corrcoef(scores, truth)[0, 1]) if varies else 0.0
     wanted = truth[:, None] if target.kind == "score" else truth[:, None] == np.arange(target.width)
     return float(((predictions - wanted) ** 2).sum(axis=1).mean())

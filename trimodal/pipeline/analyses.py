@@ -51,14 +51,10 @@ def analyse(
 
 def _with(result: Result, analysis: Analysis) -> Result:
     info = result.info.copy()
+    text, captions, brief = list(analysis.text), dict(analysis.captions), list(analysis.brief)
     info["sections"] = [
         *info.get("sections", ()),
-        {
-            "title": analysis.title,
-            "text": [*analysis.text],
-            "tables": {**analysis.captions},
-            "brief": [*analysis.brief],
-        },
+        {"title": analysis.title, "text": text, "tables": captions, "brief": brief},
     ]
     return Result(info, {**result.tables, **analysis.tables})
 
@@ -111,7 +107,8 @@ def _on_further_targets(main: Plan, extraction: Extraction, on_main: FittedSyste
         "over all these targets and modalities together. The intervals are not.",
         said,
     ]
-    if len(table) > ALPHA * (main.recipe.settings.evidence.permutations + 1) > ALPHA:
+    permutations = main.recipe.settings.evidence.permutations
+    if permutations and len(table) > ALPHA * (permutations + 1):
         text.append(f"For any of so many to add, raise evidence.permutations to {round(len(table) / ALPHA)} or more.")
     caption = "What each modality adds for each further target"
     return Analysis("Further targets", text, {"targets": table[columns.split()]}, {"targets": caption}, text[1:])

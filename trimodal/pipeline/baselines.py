@@ -17,7 +17,7 @@ from trimodal.learning.blocks import Block
 from trimodal.names import OBSERVED, SystemName, fused_name, subsets
 from trimodal.pipeline.covariates import questionnaire_of
 from trimodal.pipeline.plan import Plan
-from trimodal.stats.covariates import ACQUISITION, DEMOGRAPHICS, indicators, is_measurement
+from trimodal.stats.covariates import ACQUISITION, DEMOGRAPHICS, as_columns
 from trimodal.stats.increments import BASELINES, MEAN, systems_over
 
 
@@ -27,8 +27,8 @@ def baseline_blocks(plan: Plan, extraction: Extraction, covariates: pd.DataFrame
     # Every fact of the headers that varies: choosing those that follow the label would use the test people's labels.
     known = covariates.assign(**plan.acquisition.facts)[in_split]
     columns = {
-        "shortcut:demographics": [_as_features(known[name]) for name in DEMOGRAPHICS if name in known],
-        "shortcut:acquisition": [_as_features(known[name]) for name in ACQUISITION if name in known],
+        "shortcut:demographics": [as_columns(known[name]) for name in DEMOGRAPHICS if name in known],
+        "shortcut:acquisition": [as_columns(known[name]) for name in ACQUISITION if name in known],
         "shortcut:duration": [np.log1p(seconds[in_split]) for seconds in durations(plan, extraction)],
         "shortcut:quality": [np.where(block.present, block.quality, np.nan)[in_split] for block in blocks],
         "shortcut:missingness": [block.present[in_split] for block in blocks],
@@ -77,10 +77,6 @@ def durations(plan: Plan, extraction: Extraction) -> list[np.ndarray]:
 def _seconds(block: Block) -> np.ndarray:
     sessions = block.parts_by_session()
     return np.array([sum(part.seconds for part in parts) if parts else np.nan for parts in sessions])
-
-
-def _as_features(column: pd.Series) -> np.ndarray:
-    return column.to_numpy(dtype=float) if is_measurement(column) else indicators(column)
 
 
 def _varies(values: np.ndarray) -> bool:

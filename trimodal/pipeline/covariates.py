@@ -8,7 +8,7 @@ import pandas as pd
 from trimodal.corpora.columns import COVARIATES, role_of
 from trimodal.corpora.corpus import Corpus
 from trimodal.corpora.labels import known_values
-from trimodal.cross_validation.folds import FoldRows
+from trimodal.cross_validation.folds import FoldRows, first_repeat
 from trimodal.errors import UserError
 from trimodal.learning.target import Target
 from trimodal.stats.covariates import VISIT_ORDER, as_covariate, visit_order
@@ -35,15 +35,14 @@ def covariates_of(corpus: Corpus, target: Target, settings: EvidenceSettings) ->
 
 def transfer_column(corpus: Corpus, target: Target, folds: Sequence[FoldRows]) -> str:
     """The column, such as `site`, whose groups the folds leave out whole; empty if there is none."""
-    first = [fold for fold in folds if fold.repeat == folds[0].repeat]
+    first = first_repeat(folds)
     if len(first) < 2:
         return ""
     rows = np.concatenate([fold.test for fold in first])
     number = np.repeat(np.arange(len(first)), [len(fold.test) for fold in first])
     people = corpus.sessions["participant"].iloc[rows].nunique()
-    for name in sorted(
-        set(corpus.columns) - {target.settings.column}, key=lambda name: (role_of(name) != "site", name)
-    ):
+    names = set(corpus.columns) - {target.settings.column}
+    for name in sorted(names, key=lambda name: (role_of(name) != "site", name)):
         folds_of_groups = pd.Series(number).groupby(pd.factorize(corpus.column(name))[0][rows]).nunique()
         if (folds_of_groups == 1).all() and len(folds_of_groups) * _FEWEST_AT_A_SITE <= people:
             return name
@@ -73,9 +72,9 @@ def _reproduces(scores: np.ndarray, target: Target) -> bool:
     if target.kind == "score":
         return bool(abs(np.corrcoef(scores, target.values)[0, 1]) > 1 - _MISLABELLED)
     levels = np.unique(scores, return_inverse=True)[1]
-    classes = (
-        pd.Series(scores).groupby(target.values).transform("mean").to_numpy() if target.unordered else target.values
-    )
+    classes = target.values
+    if target.unordered:  # categories are ordered by their mean score
+        classes = pd.Series(scores).groupby(classes).transform("mean").to_numpy()
     for lowest in np.unique(classes)[1:]:
         above = classes >= lowest
         errors = (~above).sum() + np.cumsum(np.bincount(levels, np.where(above, 1, -1)))[:-1]

@@ -43,15 +43,11 @@ def with_usable_systems(plan: Plan, extraction: Extraction) -> Plan:
 
 def make_experiment(plan: Plan, extraction: Extraction) -> Experiment:
     blocks, settings = extraction.usable, plan.recipe.settings
-    conditions = [
-        Condition(OBSERVED),
-        *missing_conditions(plan.recipe, sorted({block.modality for block in blocks.values()})),
-        *(
-            Condition(f"degraded:{name}", replaced=replaced)
-            for name, replaced in extraction.degraded.items()
-            if name in plan.recipe.degradations
-        ),
-    ]
+    modalities = sorted({block.modality for block in blocks.values()})
+    conditions = [Condition(OBSERVED), *missing_conditions(plan.recipe, modalities)]
+    for name, replaced in extraction.degraded.items():
+        if name in plan.recipe.degradations:
+            conditions.append(Condition(f"degraded:{name}", replaced=replaced))
     people, inner_folds = people_of(plan.sessions), settings.split.inner_folds
     return Experiment(blocks, plan.target, people, plan.folds, conditions, settings.decision, inner_folds, plan.seed)
 
@@ -99,12 +95,11 @@ def run_tests(
     data = PermutationData.of(experiment, blocks, bool(transfer), getattr(systems[-1].learner, "interacts", False))
     columns = adjusted_for(covariates, evidence.adjust)
     if evidence.questionnaire:
-        columns = columns.assign(
-            questionnaire=questionnaire_of(plan.corpus, plan.target, evidence.questionnaire, plan.in_split)
-        )
+        scores = questionnaire_of(plan.corpus, plan.target, evidence.questionnaire, plan.in_split)
+        columns = columns.assign(questionnaire=scores)
     terms = terms_of(columns.iloc[data.rows], data.people)
     known = [name for name in terms if name != "questionnaire"]
-    asked = increments_asked(plan.modalities, baselines, True)
+    asked = increments_asked(plan.modalities, baselines, covariates=True)
     tests = permutation_tests(data, plan.modalities, asked, terms, evidence.permutations, plan.seed, pool, checkpoints)
     return replace(tests, covariates=known, transfer=transfer)
 

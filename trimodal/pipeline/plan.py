@@ -90,7 +90,7 @@ class Plan:
         if not (settings.analyses.score and self.target.classes and (is_cut or "score" in self.corpus.columns)):
             return None
         asked = settings.target.model_copy(update={"kind": "score", **({} if is_cut else {"column": "score"})})
-        return self._on_target(asked)
+        return self._on_target(asked, settings.evidence.questionnaire)
 
     def on_column(self, name: str) -> "Plan":
         """The same systems and sessions with another column as the target. Words or two values are classes."""
@@ -111,11 +111,11 @@ class Plan:
                 own_run = f". That takes a run of its own, with --set target.column={name}"
             raise UserError(f"analyses.targets, column '{name}': {error}{own_run}") from None
 
-    def _on_target(self, asked: TargetSettings, **evidence: None) -> "Plan":
+    def _on_target(self, asked: TargetSettings, questionnaire: str | None) -> "Plan":
         settings = self.recipe.settings
         changes = {
             "target": asked,
-            "evidence": settings.evidence.model_copy(update={"margin": None, **evidence}),
+            "evidence": settings.evidence.model_copy(update={"margin": None, "questionnaire": questionnaire}),
             "conditions": type(settings.conditions)(missing="none"),
             "analyses": type(settings.analyses)(optimistic=settings.analyses.optimistic),
         }
@@ -123,9 +123,7 @@ class Plan:
         further = asked.column is not None and spelt_as_in(self.corpus, asked.column) != self.target.settings.column
         target = resolve_target(self.corpus, asked, further)
         target = replace(target, values=np.where(self.in_split, target.values, np.nan))
-        folds = self.split.scored(self.partition == "test")[0]
-        rows = fold_rows(folds, self.sessions, target, settings.split.validation == "hold_out")
-        return replace(self, recipe=recipe, target=target, folds=rows)
+        return _with_folds(replace(self, recipe=recipe, target=target))
 
 
 def open_corpus(data: Corpus | str | Path, recipe: Recipe, scored: str = "none") -> Corpus:
@@ -185,17 +183,22 @@ def allowing_for_copies(plan: Plan, pool: Pool) -> Plan:
     """
     corpus, settings = plan.corpus, plan.recipe.settings.split
     people = set(corpus.sessions["participant"][plan.in_split]) if plan.is_split_given else None
-    plan = replace(
-        plan, copies=find_copies(corpus, Workers(pool, plan.recipe.settings.extraction.stall_seconds), people)
-    )
+    workers = Workers(pool, plan.recipe.settings.extraction.stall_seconds)
+    plan = replace(plan, copies=find_copies(corpus, workers, people))
     if not (counted_as := plan.copies.counted_as):
         return plan
-    split = plan.split
     if not plan.is_split_given:
         split = choose_split(corpus, plan.target, None, settings.folds, settings.repeats, plan.seed, counted_as)
-    folds = split.scored(plan.partition == "test")[0]
-    rows = fold_rows(folds, plan.sessions, plan.target, settings.validation == "hold_out")
-    return replace(plan, corpus=_told_of_copies(corpus, plan.copies, rows), split=split, folds=rows)
+        plan = replace(plan, split=split)
+    plan = _with_folds(plan)
+    return replace(plan, corpus=_told_of_copies(corpus, plan.copies, plan.folds))
+
+
+def _with_folds(plan: Plan) -> Plan:
+    """With the folds' rows found again, after a change to the split, the target or who shares a recording."""
+    folds, _ = plan.split.scored(plan.partition == "test")
+    hold_out = plan.recipe.settings.split.validation == "hold_out"
+    return replace(plan, folds=fold_rows(folds, plan.sessions, plan.target, hold_out))
 
 
 def _told_of_copies(corpus: Corpus, copies: Copies, folds: Sequence[FoldRows]) -> Corpus:

@@ -41,7 +41,7 @@ class People:
     is_score: bool
 
     @classmethod
-    def of(cls, participants: Sequence[str], target: Target, covariates: Mapping[str, Iterable[Any]]) -> "People":
+    def of(cls, participants: Sequence[str], target: Target, covariates: Covariates) -> "People":
         if len(participants) != len(target.values):
             raise UserError(f"There are {len(participants)} participant ids for {len(target.values)} labels.")
         labelled = target.labelled
@@ -80,9 +80,9 @@ class People:
         return hashlib.sha256(ranks.astype("<i8").tobytes()).hexdigest()
 
     def take(self, rows: np.ndarray) -> "People":
-        columns = (self.ids, self.stratum, self.level, self.sessions, self.traits)
-        ids, stratum, level, sessions, traits = (column[rows] for column in columns)
-        return People(ids, stratum, level, sessions, traits, self.is_score)
+        return People(
+            self.ids[rows], self.stratum[rows], self.level[rows], self.sessions[rows], self.traits[rows], self.is_score
+        )
 
 
 def stratified_folds(people: People, folds: int, key: str) -> np.ndarray:
@@ -221,12 +221,12 @@ def make_leave_one_out(participants: Sequence[str], target: Target, groups: pd.S
     ids, name = People.of(participants, target, {}).ids, groups.name
     found = pd.Series(groups.to_numpy(), index=list(map(str, participants))).groupby(level=0)
     counts = found.nunique()[ids]
-    for wrong, cause in ((counts == 0, "no"), (counts > 1, "more than one")):
-        if wrong.any():
-            raise UserError(
-                f"Participants {some(ids[wrong.to_numpy()])} have {cause} {name}. Leaving one {name} out needs exactly "
-                "one for each person: correct the column, or remove their rows."
-            )
+    if (counts != 1).any():
+        wrong, cause = (counts == 0, "no") if (counts == 0).any() else (counts > 1, "more than one")
+        raise UserError(
+            f"Participants {some(ids[wrong.to_numpy()])} have {cause} {name}. Leaving one {name} out needs exactly "
+            "one for each person: correct the column, or remove their rows."
+        )
     group = found.first()[ids].map(str).to_numpy()
     levels = sorted(set(group))
     if len(levels) < 2:
@@ -278,9 +278,8 @@ def _check_enough(participants: Sequence[str], target: Target, people: int, fold
             f"{folds} of each class" if len(counts) == 2 else f"{folds} in each of two classes" if counts else folds
         )
         raise UserError(f"Too few people for {folds} folds: {found}, where {needed} are needed. Add people{fewer}.")
-    for name, count in counts.items():
-        if count == 1:
-            raise UserError(
-                f"Too few people for the folds: class '{name}' has only one, who cannot be both learnt from and "
-                "tested. Merge it with another class, or empty that label."
-            )
+    if single := [name for name, count in counts.items() if count == 1]:
+        raise UserError(
+            f"Too few people for the folds: class '{single[0]}' has only one, who cannot be both learnt from and "
+            "tested. Merge it with another class, or empty that label."
+        )

@@ -13,7 +13,7 @@ from typing import Any, Literal
 import numpy as np
 
 from trimodal.errors import UserError, suggest
-from trimodal.summary import Summarised
+from trimodal.summary import Summarised, listed
 
 PARTITIONS = ("train", "dev", "test")
 ROLES = ("train", "validation", "test")
@@ -89,8 +89,10 @@ class Split(Summarised):
             self._check_folds()
 
     def _summary(self) -> tuple[str, dict[str, str]]:
+        if len(self.folds) < 2:
+            return self.describe(), {"source": self.source}
         sizes = {}
-        for role in ROLES if len(self.folds) > 1 else ():
+        for role in ROLES:
             counts = [len(fold.partitions[role]) for fold in self.folds]
             span = " to ".join(map(str, sorted({min(counts), max(counts)})))
             sizes[role] = f"{span} people in a fold" if max(counts) else ""
@@ -117,8 +119,8 @@ class Split(Summarised):
             JSON values in one fixed order.
         """
         if self.partitions:
-            listed = {name: sorted(self.partitions[name]) for name in PARTITIONS if self.partitions.get(name)}
-            return {"keyed_by": self.keyed_by, "partitions": listed}
+            named = {name: sorted(self.partitions[name]) for name in PARTITIONS if self.partitions.get(name)}
+            return {"keyed_by": self.keyed_by, "partitions": named}
         folds = [
             {"repeat": fold.repeat, "fold": fold.number} | {role: sorted(ids) for role, ids in fold.partitions.items()}
             for fold in sorted(self.folds, key=lambda fold: (fold.repeat, fold.number))
@@ -320,9 +322,9 @@ def id_key(participant: str) -> str:
 
 def check_split_ids(split: Split, participants: Iterable[str]) -> None:
     """Refuse ids that fit nobody in the split, or that differ from the split's in spelling alone."""
-    listed, present = set(split.participants), set(participants)
-    unlisted = {id_key(person): person for person in sorted(present - listed)}
-    for person in sorted(listed - present):
+    known, present = set(split.participants), set(participants)
+    unlisted = {id_key(person): person for person in sorted(present - known)}
+    for person in sorted(known - present):
         if (twin := unlisted.get(id_key(person))) is not None:
             lost = person.lstrip("0") == twin.lstrip("0")
             cause = " The leading zeros were lost, as happens in spreadsheets: save the ids as text." if lost else ""
@@ -330,18 +332,16 @@ def check_split_ids(split: Split, participants: Iterable[str]) -> None:
                 f"Split '{split.name}' lists participant '{person}', but the data have '{twin}'.{cause} "
                 "Write the ids alike in both."
             )
-    if listed.isdisjoint(present):
+    if known.isdisjoint(present):
         raise UserError(
-            f"Split '{split.name}' lists nobody who is in the data: its ids are like {some(listed, 3)}, and the "
+            f"Split '{split.name}' lists nobody who is in the data: its ids are like {some(known, 3)}, and the "
             f"data's like {some(present, 3)}. Use this corpus's split, or make one with `trimodal split make`."
         )
 
 
 def some(people: Iterable[str], most: int = 5) -> str:
     """A few ids, for a message."""
-    listed = sorted(people)
-    rest = f" and {len(listed) - most} more" if len(listed) > most else ""
-    return ", ".join(f"'{person}'" for person in listed[:most]) + rest
+    return listed([f"'{person}'" for person in sorted(people)], most)
 
 
 def _refuse_overlap(

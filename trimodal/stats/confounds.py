@@ -6,7 +6,7 @@ import pandas as pd
 from trimodal.learning.target import by_occurrence
 from trimodal.stats.bootstrap import PredictionArrays
 from trimodal.stats.clinical import estimates_of
-from trimodal.stats.covariates import indicators, is_measurement
+from trimodal.stats.covariates import as_columns
 from trimodal.stats.metrics import mean_of_defined
 from trimodal.stats.settings import ALPHA
 from trimodal.stats.shuffling import Exchange, holm, permutation_test, strata_of
@@ -58,7 +58,7 @@ def partial_confounder_test(
         centred = _less_stratum_mean(values, strata)
         return centred - trend * (trend @ centred)
 
-    terms = covariate.to_numpy(dtype=float)[:, None] if is_measurement(covariate) else indicators(covariate)
+    terms = as_columns(covariate)
     basis, strengths, _ = np.linalg.svd(np.column_stack([given_label(term) for term in terms.T]), full_matrices=False)
     basis = basis[:, strengths > 1e-8 * np.linalg.norm(terms)]
     residuals = [given_label(column) for column in np.atleast_2d(estimates.T)]

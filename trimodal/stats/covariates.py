@@ -20,6 +20,7 @@ Terms = Mapping[str, np.ndarray]
 """For each covariate, sessions x the columns that stand for it."""
 
 _MOST_CODES = 5
+_MOST_INDICATORS = 50
 _PEOPLE_A_KNOT, _MOST_KNOTS = 40, 4
 _CONFOUNDED_FROM = 0.7
 """The proportion of the label's variance. Two equal sites reach it if under 8% of people are at the other class's."""
@@ -75,10 +76,15 @@ def is_measurement(column: pd.Series) -> bool:
     return numeric and column.name not in ACQUISITION and column.nunique() > _MOST_CODES
 
 
-def indicators(column: pd.Series, most: int = 50) -> np.ndarray:
+def as_columns(column: pd.Series) -> np.ndarray:
+    """Sessions x columns: a measurement as it is, and categories as indicators."""
+    return column.to_numpy(dtype=float)[:, None] if is_measurement(column) else indicators(column)
+
+
+def indicators(column: pd.Series) -> np.ndarray:
     """A column of 0 and 1 for each of the commonest values; NaN where the value is unknown."""
     codes = pd.factorize(column, sort=True)[0]
-    commonest = np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")[:most]
+    commonest = np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")[:_MOST_INDICATORS]
     return np.where(codes[:, None] < 0, np.nan, codes[:, None] == np.sort(commonest))
 
 
@@ -147,8 +153,9 @@ def confounding(terms: Terms, truth: np.ndarray, people: np.ndarray) -> list[str
     if alone := [name for name, r2 in explained.items() if r2 > _CONFOUNDED_FROM]:
         return alone
     related = [name for name, r2 in explained.items() if r2 > 0.1]
-    together = related and _adjusted_r2(np.hstack([terms[name] for name in related]), truth, people)
-    return related if together and together > _CONFOUNDED_FROM else []
+    if related and _adjusted_r2(np.hstack([terms[name] for name in related]), truth, people) > _CONFOUNDED_FROM:
+        return related
+    return []
 
 
 def _adjusted_r2(columns: np.ndarray, truth: np.ndarray, people: np.ndarray) -> float:

@@ -1,6 +1,6 @@
 """What a modality adds, and what a shortcut achieves: paired differences on the same people."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from math import comb
 
@@ -66,13 +66,13 @@ def increments_asked(modalities: Sequence[str], systems: Collection[str], covari
     return asked
 
 
-def systems_over(fused: Iterable[Collection[str]], systems: Sequence[str], primary: str) -> list[str] | None:
+def systems_over(fused: Sequence[Collection[str]], systems: Sequence[str], primary: str) -> list[str] | None:
     """A system for each subset, all under one rule: the primary's if it has them all, else `weighted` or another."""
-    wanted = [sorted(subset) for subset in fused]
     alone = {name: system for name, system in BASELINES.items() if name not in systems}
     rules = [SystemName.parse(primary).rule, "weighted", *(SystemName.parse(name).rule for name in systems)]
     for rule in dict.fromkeys(rules):
-        names = [fused_name(subset, rule) if subset[1:] else alone.get(subset[0], subset[0]) for subset in wanted]
+        names = [fused_name(subset, rule) for subset in fused]
+        names = [alone.get(name, name) for name in names]
         if set(names) <= set(systems):
             return names
     return None
@@ -116,11 +116,11 @@ def increment_rows(
     confounders: Sequence[str],
 ) -> list[tuple]:
     """`verdict` is about the information in a modality, and `effect` about the score of the system that used it."""
-    named = {
-        one: names
-        for one in increments_asked(SystemName.parse(primary).modalities, arrays.systems, bool(covariates))
-        if (names := systems_over(filter(None, [{one.modality, *one.others}, one.others]), arrays.systems, primary))
-    }
+    named = {}
+    for one in increments_asked(SystemName.parse(primary).modalities, arrays.systems, bool(covariates)):
+        compared = [(one.modality, *one.others), one.others] if one.others else [(one.modality,)]
+        if names := systems_over(compared, arrays.systems, primary):
+            named[one] = names
     tests = {one: tests[one] for one in named}
     p_holm, rows = _holm_by_family(tests), []
     for one, names in named.items():
@@ -130,8 +130,8 @@ def increment_rows(
         if confounders and one.adjusted:
             verdict, reason = "confounded", " and ".join(confounders)
         tested = test.p_value, p_holm[one], verdict, effect_of(gain.low[0], gain.high[0])
-        compared = names[0], names[1] if one.others else CHANCE, scores.value[1], scores.value[2 if one.others else 0]
-        details = *compared, test.p_shuffle, test.p_residual, *adjusted, reason
+        systems = names[0], names[1] if one.others else CHANCE, scores.value[1], scores.value[2 if one.others else 0]
+        details = *systems, test.p_shuffle, test.p_residual, *adjusted, reason
         rows.append((one.modality, one.baseline, metric, *gain.row(), people, *tested, *details))
     return rows
 

@@ -86,7 +86,7 @@ def _pearson(scored: Scored, weights: np.ndarray) -> np.ndarray:
     )
 
 
-def confusion(scored: Scored, width: int, weights: np.ndarray) -> np.ndarray:
+def _confusion(scored: Scored, width: int, weights: np.ndarray) -> np.ndarray:
     """True class x decided class x systems x weightings."""
     cells = scored.truth * width + scored.decided == np.arange(width**2).reshape(width, width, 1, 1)
     return weighted_sums(cells, weights)
@@ -95,7 +95,7 @@ def confusion(scored: Scored, width: int, weights: np.ndarray) -> np.ndarray:
 def _class_metrics(scored: Scored, probabilities: np.ndarray, weights: np.ndarray) -> Measures:
     width = probabilities.shape[-1]
     classes = np.arange(width)
-    cells = confusion(scored, width, weights)
+    cells = _confusion(scored, width, weights)
     hits, actual, called = cells[classes, classes], cells.sum(axis=1), cells.sum(axis=0)
     total, is_class = actual.sum(axis=0), scored.truth[:, None] == classes
     f1, recall = 2 * hits / (actual + called), hits / actual

@@ -20,7 +20,7 @@ def read_sequences(net: Net, inputs: Tensors, layout: Layout, dropout: float, wi
         items = _stack(net, "item.", x.flatten(1, 2), mask.flatten(1, 2), layout.item_encoder, dropout)
         mask = mask[..., 0]
         x = items.unflatten(1, mask.shape[1:]) * mask[..., None]
-    x = net.dropout(_stack(net, "", x, mask, layout, dropout), dropout * layout.pooled_dropout)
+    x = net.dropout(_stack(net, "", x, mask, layout, dropout), dropout if layout.pooled_dropout else 0)
     for number, size in enumerate(layout.dense):
         x = net.dense(f"dense{number}", x, size, bias=not layout.batch_norm)
         x = net.batch_norm(f"dense{number}.norm", x) if layout.batch_norm else x
