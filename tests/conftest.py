@@ -111,6 +111,12 @@ def encode():
     return run
 
 
+@pytest.fixture
+def in_torch(monkeypatch):
+    """The path that a GPU takes, here on the CPU."""
+    monkeypatch.setattr("trimodal.encoders.networks._runs_on_cpu", lambda: False)
+
+
 @pytest.fixture(scope="session")
 def models(tmp_path_factory):
     """The folder of a stand-in for each kind of pretrained encoder."""

@@ -58,7 +58,7 @@ def test_a_click_is_refused(images):
         encode_speech(np.ones(100))
 
 
-def test_vit_gives_what_transformers_gives_for_the_same_images(shared, hub_model, monkeypatch):
+def test_vit_gives_what_transformers_gives_for_the_same_images(shared, hub_model, in_torch, monkeypatch):
     import torch
     from transformers import AutoImageProcessor, AutoModel
 

@@ -1,22 +1,35 @@
 """The real classes with random weights: these tests show the input and the loading, not what pretraining is worth."""
 
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tests.support import plain_eeg as plain
 from tests.support.eeg_checkpoints import save_as_labram_authors, save_cbramod, save_labram
-from tests.support.eeg_signals import SITES, centred_cosines, encode, noise, write_fif
+from tests.support.eeg_signals import SITES, centred_cosines, encode, noise, preprocessed, tone, write_fif
+from trimodal.cache.models import ModelRef, fetch
+from trimodal.encoders.eeg import pretrained
 from trimodal.errors import UnusableError, UserError
 from trimodal.records import Source
+from trimodal.runtime import OnnxNetwork
+from trimodal.worker import Resources
 
 
 @pytest.fixture(scope="module")
-def saved(tmp_path_factory):
+def checkpoints(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
     builders = {"cbramod": save_cbramod, "labram": save_labram}
     return {kind: (str(folder / kind), save(folder / kind)) for kind, save in builders.items()}
+
+
+@pytest.fixture
+def saved(checkpoints, in_torch):
+    """They run in torch, since each export takes seconds."""
+    return checkpoints
 
 
 @pytest.fixture
@@ -72,7 +85,7 @@ def test_unknown_sites_and_units_are_refused(tmp_path, saved, source, kind):
         encode(source, kind, media={"gain": "unknown"}, model=saved[kind][0])
 
 
-def test_a_fine_tuned_cbramod_file_gives_what_its_folder_gives(tmp_path, source):
+def test_a_fine_tuned_cbramod_file_gives_what_its_folder_gives(tmp_path, source, in_torch):
     import torch
 
     network = save_cbramod(tmp_path / "folder", layers=12)
@@ -85,7 +98,7 @@ def test_a_fine_tuned_cbramod_file_gives_what_its_folder_gives(tmp_path, source)
         encode(source, "cbramod", model=str(tmp_path / "short.pth"))
 
 
-def test_the_file_of_labram_s_authors_gives_what_the_folder_gives(tmp_path, source):
+def test_the_file_of_labram_s_authors_gives_what_the_folder_gives(tmp_path, source, in_torch):
     save_as_labram_authors(save_labram(tmp_path / "folder", layers=12), tmp_path / "labram-base.pth")
     results = [encode(source, "labram", model=str(tmp_path / name)).values for name in ("folder", "labram-base.pth")]
     np.testing.assert_array_equal(*results)
@@ -126,3 +139,51 @@ def test_a_recording_shorter_than_a_window_is_one_segment(tmp_path, saved, kind)
     values = encode(short, kind, model=folder).values
     assert values.shape == (1, 200)
     np.testing.assert_array_equal(values, encode(short, kind, model=folder, window_seconds=2).values)
+
+
+@pytest.mark.parametrize("kind", ["cbramod", "labram"])
+def test_the_export_gives_what_torch_gives_at_other_shapes(models, kind):
+    from trimodal.encoders.eeg.checkpoints import CBraModChannels, LabramMean
+
+    path, random = Path(models[kind]), np.random.default_rng(0)
+    model = fetch(ModelRef(models[kind]))
+    if kind == "cbramod":
+        exported, network = pretrained._cbramod(model, Resources(device="cpu")), CBraModChannels(path)
+    else:
+        exported, network = pretrained._labram(model, 5, Resources(device="cpu"))[0], LabramMean(path, 5)
+    assert isinstance(exported, OnnxNetwork)
+    for windows, channels, patches in [(1, 1, 1), (8, 19, 5), (1, 64, 2), (3, 1, 30), (2, 18, 1), (1, 19, 5)]:
+        shape = (windows, channels, patches if kind == "cbramod" else 5, 200)
+        inputs = {"samples": random.normal(0, 0.3, shape).astype(np.float32)}
+        inputs["samples"][0, 1:2] = 0
+        if kind == "labram":
+            inputs["positions"] = np.r_[0, random.permutation(100)[:channels] + 1]
+        expected = network.on_device("cpu", "float32")(inputs)
+        np.testing.assert_allclose(exported(inputs), expected, atol=1e-4 * expected.std())
+
+
+def test_a_finished_export_needs_neither_torch_nor_braindecode(models, source):
+    for kind in ("cbramod", "labram"):
+        encode(source, kind, model=models[kind])
+    script = f"""
+import sys
+from pathlib import Path
+from tests.support.eeg_signals import Source, encode
+from trimodal.worker import Resources, using_resources
+
+with using_resources(Resources(device="cpu")):
+    for kind in ("cbramod", "labram"):
+        encode(Source("eeg", Path({str(source.path)!r})), kind, model={models!r}[kind])
+assert not {{"torch", "braindecode"}} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[3])
+
+
+@pytest.mark.parametrize("band", [(0.3, 75), (0.1, 75), (2, 40)])
+def test_the_fir_filter_is_mne_s(tmp_path, band):
+    import mne
+
+    source = write_fif(tmp_path / "a.fif", noise(2, 120) + tone(50, 30, 120), SITES[:2])
+    found = np.hstack(preprocessed(source, filter="fir", rate=200, band=band))
+    expected = plain.filtered(mne.io.read_raw(source.path, verbose="error"), 200, *band)
+    np.testing.assert_allclose(found[:, 5000:-5000], expected[:, 5000:-5000], atol=0.01)

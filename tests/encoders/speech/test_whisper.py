@@ -8,19 +8,12 @@ import transformers
 from benchmarks.speech import centred_cosine, plain_whisper
 from tests.support.stand_ins import save_whisper
 from tests.support.voices import encode, in_a_room, voice, write
-from trimodal.encoders import networks
 from trimodal.encoders.speech.whisper import Whisper, log_mel
 from trimodal.errors import UserError
 
 
 def recording(folder, seconds):
     return write(folder / f"{seconds}.wav", 0.02 * in_a_room(voice(seconds, (110, 180))))
-
-
-@pytest.fixture
-def in_torch(monkeypatch):
-    """The path that a GPU takes, here on the CPU."""
-    monkeypatch.setattr(networks, "_runs_on_cpu", lambda: False)
 
 
 @pytest.mark.parametrize("bands", [80, 128])

@@ -1,4 +1,4 @@
-"""Loading CBraMod and LaBraM so that no backbone weight stays random. Import it in workers only: it is slow."""
+"""CBraMod and LaBraM in torch, with no backbone weight left random. Import it only where it is needed: it is slow."""
 
 import argparse
 import inspect
@@ -6,7 +6,6 @@ import json
 import re
 import warnings
 from collections.abc import Callable
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +13,17 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 
-from trimodal.cache.models import Model
+from trimodal.encoders.torch_networks import FrozenNetwork
 from trimodal.errors import UserError
 from trimodal.media.eeg.names import is_bipolar
 
 with warnings.catch_warnings(action="ignore"):  # its other models warn of MNE's deprecations
     from braindecode import models
 
-LABRAM_SITES = frozenset(name.upper() for name in models.labram.LABRAM_CHANNEL_ORDER if not is_bipolar(name))
-"""Without its bipolar names, whose positions differ from those in the authors' list."""
+LABRAM_POSITIONS = {
+    name.upper(): row for row, name in enumerate(models.labram.LABRAM_CHANNEL_ORDER, 1) if not is_bipolar(name)
+}
+"""Row 0 is the class token's. Bipolar names are left out, since the authors' list has them at other positions."""
 
 _PATCH = 200
 
@@ -50,36 +51,51 @@ _PLAIN_DATA: list[Any] = [
 ]
 
 
-@lru_cache(maxsize=2)
-def load_cbramod(model: Model, device: str) -> Any:
-    """The backbone, which gives batch x channels x patches x dims."""
+class CBraModChannels(FrozenNetwork):
+    """Windows x channels x dims, averaged over patches, from `samples` of windows x channels x patches x time."""
 
-    def build(settings: dict[str, Any], weights: Weights) -> Any:
-        network = models.CBraMod(**settings | {"return_encoder_output": True})
-        network.proj_out = torch.nn.Identity()
-        return _filled(network, weights)
+    fixed_axes = (3,)
 
-    return _load(model.path, models.CBraMod, build).to(device)
+    def __init__(self, path: Path) -> None:
+        def build(settings: dict[str, Any], weights: Weights) -> Any:
+            network = models.CBraMod(**settings | {"return_encoder_output": True})
+            network.proj_out = torch.nn.Identity()
+            return _filled(network, weights)
+
+        super().__init__()
+        self.network = _load(path, models.CBraMod, build)
+        self.eval()
+
+    def forward(self, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
+        return self.network(inputs["samples"].flatten(2)).mean(dim=2)
 
 
-@lru_cache(maxsize=2)
-def load_labram(model: Model, device: str, patches: int) -> Any:
-    """The backbone, for windows of so many one-second patches."""
+class LabramMean(FrozenNetwork):
+    """The mean patch token of each window, from `samples` as for CBraMod and the channels' `positions` after a 0."""
 
-    def build(settings: dict[str, Any], weights: Weights) -> Any:
-        for theirs, ours in _LABRAM_NAMES.items():
-            weights = {re.sub(theirs, ours, name): tensor for name, tensor in weights.items()}
-        if (times := weights.get("temporal_embedding")) is not None:
-            if patches >= times.shape[1]:
-                raise UserError(
-                    f"{model.path}: it takes windows of up to {times.shape[1] - 1} s. Lower window_seconds."
-                )
-            weights["temporal_embedding"] = times[:, : patches + 1]
-        fine_tuned = {"use_mean_pooling": "fc_norm.weight" in weights, "qkv_bias": "blocks.0.attn.q_bias" in weights}
-        shape = {"n_times": patches * _PATCH, "n_chans": 1, "n_outputs": 0}
-        return _filled(models.Labram(**fine_tuned | settings | shape), weights)
+    fixed_axes = (2, 3)
 
-    return _load(model.path, models.Labram, build).to(device)
+    def __init__(self, path: Path, patches: int) -> None:
+        def build(settings: dict[str, Any], weights: Weights) -> Any:
+            for theirs, ours in _LABRAM_NAMES.items():
+                weights = {re.sub(theirs, ours, name): tensor for name, tensor in weights.items()}
+            if (times := weights.get("temporal_embedding")) is not None:
+                if patches >= times.shape[1]:
+                    raise UserError(f"{path}: it takes windows of up to {times.shape[1] - 1} s. Lower window_seconds.")
+                weights["temporal_embedding"] = times[:, : patches + 1]
+            tuned = {"use_mean_pooling": "fc_norm.weight" in weights, "qkv_bias": "blocks.0.attn.q_bias" in weights}
+            shape = {"n_times": patches * _PATCH, "n_chans": 1, "n_outputs": 0}
+            return _filled(models.Labram(**tuned | settings | shape), weights)
+
+        super().__init__()
+        self.network = _load(path, models.Labram, build)
+        self.eval()
+
+    def forward(self, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
+        tokens = self.network.forward_features(
+            inputs["samples"].flatten(2), inputs["positions"], return_all_tokens=True
+        )
+        return tokens[:, 1:].mean(dim=1)
 
 
 def _load(path: Path, architecture: type, build: Callable[[dict[str, Any], Weights], Any]) -> Any:
@@ -140,4 +156,4 @@ def _filled(network: Any, weights: Weights) -> Any:
         if names:
             raise ValueError(f"{len(names)} backbone weights {fault}, such as '{min(names)}'")
     network.load_state_dict(backbone)
-    return network.eval()
+    return network.requires_grad_(False)

@@ -1,4 +1,4 @@
-"""Zero-phase filtering and resampling: by MNE, or a Butterworth in the transform that measures the mains power."""
+"""Zero-phase filtering, by MNE's filters or a Butterworth, in the transform that measures the mains power."""
 
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -69,23 +69,29 @@ class Filter:
         padded -= padded[:, :1] + (padded[:, -1:] - padded[:, :1]) * ramp
         spectrum = fft.rfft(padded)[:, :bins]
         mains, total = weights @ (np.abs(spectrum) ** 2).T
-        if self.design == "fir":
-            filtered = self._through_mne(padded)
-        else:
-            filtered = fft.irfft(spectrum * (_butterworth(self, new_size)[:bins] * np.float32(ratio)), new_size)
+        gain = (_fir if self.design == "fir" else _butterworth)(self, new_size)
+        filtered = fft.irfft(spectrum * (gain[:bins] * np.float32(ratio)), new_size)
         return filtered[:, skipped : skipped + count], mains / (total + 1e-30)
 
     @property
     def notches(self) -> list[float]:
         return [frequency for frequency in self.notch if frequency + 1 < self.rate / 2]
 
-    def _through_mne(self, samples: np.ndarray) -> np.ndarray:
-        from mne.filter import filter_data, notch_filter
 
-        filtered = filter_data(samples.astype(float), self.rate, *self.band, verbose="error")
-        if self.notches:
-            filtered = notch_filter(filtered, self.rate, self.notches, verbose="error")
-        return filtered.astype(np.float32)
+def _fir(design: Filter, size: int) -> np.ndarray:
+    """The gain of MNE's filters at each frequency of a transform of `size` samples."""
+    taps = _impulse_response(design)
+    return np.fft.rfft(np.roll(np.pad(taps, (0, size - len(taps))), -design.margin)).real.astype(np.float32)
+
+
+@lru_cache(maxsize=8)
+def _impulse_response(design: Filter) -> np.ndarray:
+    from mne.filter import filter_data, notch_filter
+
+    impulse = np.zeros(2 * design.margin)
+    impulse[design.margin] = 1
+    taps = filter_data(impulse, design.rate, *design.band, verbose="error")
+    return notch_filter(taps, design.rate, design.notches, verbose="error") if design.notches else taps
 
 
 @lru_cache(maxsize=32)  # the epochs of a recording all need the same

@@ -1,23 +1,27 @@
-"""The EEG foundation models CBraMod and LaBraM, frozen, through braindecode."""
+"""The EEG foundation models CBraMod and LaBraM, frozen: braindecode's networks, exported once for a CPU."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from importlib.metadata import version
 from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from trimodal.cache.models import ModelRef, fetch
+from trimodal.cache.disk import DiskCache, cache_folder
+from trimodal.cache.models import Model, ModelRef, fetch
 from trimodal.encoders.eeg.base import EegEncoder
 from trimodal.encoders.eeg.windows import ChannelSet, Reference, Windows
+from trimodal.encoders.networks import Network, run_or_export
 from trimodal.errors import UnusableError
 from trimodal.media.base import Decoder
 from trimodal.media.eeg.names import OLD_NAMES
 from trimodal.records import Source
-from trimodal.worker import heartbeat, torch_device
+from trimodal.worker import Resources, granted_resources, heartbeat
 
 _RATE = 200
 _UNIT_MICROVOLTS = 100
-_PATCHES_AT_ONCE = 800
+_PATCHES_AT_ONCE = 1600
 
 
 class _Foundation(EegEncoder):
@@ -46,22 +50,12 @@ class _Foundation(EegEncoder):
             return "it needs microvolts, and the files state no unit; media.eeg.gain gives one"
         return None
 
-    def embed(
-        self, windows: Windows, rows: np.ndarray, channels: np.ndarray, forward: Callable[[Any], Any]
-    ) -> np.ndarray:
-        """What `forward` makes of some windows and channels, given in the unit of pretraining."""
-        import torch
-
+    @staticmethod
+    def patches(windows: Windows) -> np.ndarray:
+        """Windows x channels x seconds x time, in the unit of pretraining."""
         if not windows.calibrated:
             raise UnusableError("its unit is unknown, and the model needs microvolts; set media.eeg.gain to give them")
-        device, step = torch_device(), max(1, _PATCHES_AT_ONCE // (len(channels) * self.window_seconds))
-        outputs = []
-        with torch.inference_mode():
-            for start in range(0, len(rows), step):
-                heartbeat()
-                batch = windows.samples[np.ix_(rows[start : start + step], channels)] / _UNIT_MICROVOLTS
-                outputs.append(forward(torch.from_numpy(batch).to(device)).cpu().numpy())
-        return np.concatenate(outputs)
+        return windows.samples.reshape(*windows.usable.shape, -1, _RATE) / _UNIT_MICROVOLTS
 
 
 class CBraMod(_Foundation):
@@ -75,12 +69,9 @@ class CBraMod(_Foundation):
     """The pass band in hertz."""
 
     def encode(self, windows: Windows) -> np.ndarray:
-        from trimodal.encoders.eeg.checkpoints import load_cbramod
-
-        network = load_cbramod(fetch(ModelRef(self.model)), torch_device())
+        patches = self.patches(windows)
         # A dead channel keeps its place as zeros, which is this model's own mask, and stays out of the mean.
-        rows, channels = map(np.arange, windows.usable.shape)
-        by_channel = self.embed(windows, rows, channels, lambda batch: network(batch).mean(dim=2))
+        by_channel = _in_batches(_cbramod(fetch(ModelRef(self.model)), granted_resources()), patches)
         with np.errstate(invalid="ignore"):
             return (by_channel * windows.usable[..., None]).sum(axis=1) / windows.usable.sum(axis=1, keepdims=True)
 
@@ -94,20 +85,59 @@ class Labram(_Foundation):
     """The pass band in hertz."""
 
     def encode(self, windows: Windows) -> np.ndarray:
-        from trimodal.encoders.eeg.checkpoints import LABRAM_SITES, load_labram
-
-        network = load_labram(fetch(ModelRef(self.model)), torch_device(), windows.samples.shape[2] // _RATE)
+        patches, known = self.patches(windows), _labram_positions()
         # It has separate positions for T3 and T7, and so on. Every file gets the older names, as TRI-DEP gives them.
-        names = np.array([OLD_NAMES.get(name, name).upper() for name in windows.names])
-        known = np.array([name in LABRAM_SITES for name in names])
-        if not known.any():
+        positions = np.array([known.get(OLD_NAMES.get(name, name).upper(), 0) for name in windows.names])
+        if not positions.any():
             raise UnusableError("none of its channels is at a 10-20 site; name them with the setting media.eeg.rename")
-        values = np.full((len(windows.usable), network.embed_dim), np.nan)
+        network, width = _labram(fetch(ModelRef(self.model)), patches.shape[2], granted_resources())
+        values = np.full((len(patches), width), np.nan)
         for rows, live in windows.by_usable_channels():
-            if len(channels := live[known[live]]):
-                values[rows] = self.embed(windows, rows, channels, _mean_token(network, names[channels].tolist()))
+            if len(channels := live[positions[live] > 0]):
+                taken = patches[np.ix_(rows, channels)]
+                values[rows] = _in_batches(network, taken, positions=np.r_[0, positions[channels]])
         return values
 
 
-def _mean_token(network: Any, names: list[str]) -> Callable[[Any], Any]:
-    return lambda batch: network(batch, ch_names=names, return_features=True)["features"].mean(dim=1)
+def _in_batches(network: Network, patches: np.ndarray, **others: np.ndarray) -> np.ndarray:
+    step, outputs = max(1, _PATCHES_AT_ONCE // (patches.shape[1] * patches.shape[2])), []
+    for start in range(0, len(patches), step):
+        heartbeat()
+        outputs.append(network({"samples": patches[start : start + step], **others}))
+    return np.concatenate(outputs)
+
+
+@lru_cache(maxsize=2)
+def _cbramod(model: Model, resources: Resources) -> Network:
+    def in_torch() -> Any:
+        from trimodal.encoders.eeg.checkpoints import CBraModChannels
+
+        return CBraModChannels(model.path)
+
+    return run_or_export(model, in_torch, {"samples": np.zeros((2, 3, 4, _RATE), np.float32)}, ["cbramod"])
+
+
+@lru_cache(maxsize=2)
+def _labram(model: Model, seconds: int, resources: Resources) -> tuple[Network, int]:
+    """The network for windows of this length, and the number of its dims."""
+
+    def in_torch() -> Any:
+        from trimodal.encoders.eeg.checkpoints import LabramMean
+
+        return LabramMean(model.path, seconds)
+
+    example = {"samples": np.zeros((2, 3, seconds, _RATE), np.float32), "positions": np.arange(4)}
+    network = run_or_export(model, in_torch, example, ["labram", seconds])
+    return network, network(example).shape[1]
+
+
+@cache
+def _labram_positions() -> dict[str, int]:
+    """They are kept in the cache, since braindecode takes seconds to import."""
+    listings, key = DiskCache(cache_folder("models") / "listings"), ["labram", version("braindecode")]
+    if entry := listings.get(key):
+        return entry[0]
+    from trimodal.encoders.eeg.checkpoints import LABRAM_POSITIONS
+
+    listings.put(key, LABRAM_POSITIONS)
+    return LABRAM_POSITIONS
