@@ -36,6 +36,11 @@ class Settings(BaseModel):
             raise UserError(f"{where or 'recipe'}: {cause}{given}") from None
 
 
+def one_or_several(given: object) -> object:
+    """Validates a setting that is a list, where a single value may stand alone."""
+    return [given] if isinstance(given, str | float | int) else given
+
+
 class Component(Settings):
     """Settings with behaviour: an encoder, a head, a fusion rule and so on."""
 

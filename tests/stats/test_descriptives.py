@@ -6,9 +6,9 @@ import pytest
 
 import trimodal
 from tests.support.predictions import cohort, predictions, run
+from trimodal.significance import holm
 from trimodal.stats.scoring import metric_table, score_predictions
 from trimodal.stats.settings import EvidenceSettings
-from trimodal.stats.shuffling import holm
 
 UNTESTED = {"evidence.permutations": 0}
 

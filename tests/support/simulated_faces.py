@@ -13,9 +13,10 @@ from trimodal.pipeline.features import extract_features
 from trimodal.pipeline.fit import make_experiment, run_tests
 from trimodal.pipeline.plan import make_plan
 from trimodal.recipe.recipe import Recipe
+from trimodal.significance import holm
 from trimodal.stats.covariates import adjusted_for, confounding, terms_of
 from trimodal.stats.permutation import jobs
-from trimodal.stats.shuffling import Permuted, holm
+from trimodal.stats.shuffling import Permuted
 
 POSITIVES = {38: 17, 120: 40}
 DISTANCE = 1.8

@@ -12,7 +12,7 @@ from trimodal.analyses.base import find_system
 from trimodal.analyses.learning_curve import PARTS
 from trimodal.analyses.optimistic import searched_counts
 from trimodal.analyses.settings import AnalysisSettings
-from trimodal.cross_validation.folds import FoldRows
+from trimodal.cross_validation.folds import FoldRows, first_repeat
 from trimodal.cross_validation.systems import System, lineage
 from trimodal.errors import UnusableError
 from trimodal.extraction.plan import FeatureSet
@@ -59,8 +59,9 @@ def workload(
     if asked := settings.attribution:
         inputs = tuple({name for system in systems if not system.late for name in system.inputs})
         network = find_system(systems, asked.system) if asked.system else System("", small_network(), inputs, ())
-        times = sum(fold.repeat == folds[0].repeat for fold in folds) * (1 + tasks * asked.by_task)
-        loads += [(_changed(network, seeds=asked.seeds, calibrate=False), times)] if network else []
+        times = len(first_repeat(folds)) * (1 + tasks if asked.by_task else 1)
+        if network:
+            loads.append((_changed(network, seeds=asked.seeds, calibrate=False), times))
     return [(system, times) for system, times in loads if times and system.learner and system.learner.costly]
 
 
@@ -68,7 +69,7 @@ def count_fits(loads: Workload, inner_folds: int) -> int:
     return sum(
         times
         * getattr(system.learner, "seeds", 1)
-        * (1 + inner_folds * bool(system.learner and system.learner.calibrate))
+        * (1 + inner_folds if system.learner and system.learner.calibrate else 1)
         * (1 + inner_folds * len(searched_counts(system)))
         for system, times in loads
     )

@@ -15,11 +15,11 @@ from trimodal.errors import UserError, suggest
 from trimodal.learning.blocks import Block
 from trimodal.learning.target import Kind
 from trimodal.names import OBSERVED, subsets
+from trimodal.significance import ALPHA
 from trimodal.stats.bootstrap import PredictionArrays
 from trimodal.stats.clinical import two_classes
 from trimodal.stats.comparison import rank_systems
 from trimodal.stats.increments import gain_metric
-from trimodal.stats.settings import ALPHA
 
 NO_TASK = "no task"
 _TITLE = "Task ablation"

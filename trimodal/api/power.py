@@ -12,10 +12,10 @@ from trimodal.errors import UserError
 from trimodal.learning.blocks import Block
 from trimodal.learning.target import Target
 from trimodal.parallel import Pool
+from trimodal.significance import ALPHA
 from trimodal.stats.bootstrap import wilson
 from trimodal.stats.permutation.data import PermutationData
 from trimodal.stats.permutation.increment import increment_test
-from trimodal.stats.settings import ALPHA
 from trimodal.terminal import progress
 
 SIZES = (20, 30, 45, 70, 100, 150, 220, 330, 500, 750, 1100, 1600, 2400)

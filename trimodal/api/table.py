@@ -9,16 +9,14 @@ import pandas as pd
 from trimodal.errors import UserError, suggest
 from trimodal.files import refuse_to_overwrite, replacing, same_as
 from trimodal.markup import latex_table, markdown_table
-from trimodal.names import OBSERVED
 from trimodal.report.content import cell, intervals
-from trimodal.report.shareable.names import corpus_title, run_id
-from trimodal.report.words import metric_name
+from trimodal.report.shareable.names import corpus_folder, corpus_title, run_id
+from trimodal.report.words import USUAL_FOR_CLASSES, USUAL_FOR_SCORES, metric_name
 from trimodal.results.result import Result
+from trimodal.stats.scoring import observed_rows
 from trimodal.tables import write_table
 
 _SUFFIXES = (".csv", ".md", ".tex")
-_FOR_CLASSES = ("auc", "macro_f1", "sensitivity", "specificity")
-_FOR_SCORES = ("mae", "rmse", "ccc")
 _FACE_GAIN = "face_gain"
 _HEADINGS = {_FACE_GAIN: "gain from the face", "face_gain_metric": "gain in", "face_verdict": "verdict on the face"}
 _SETTINGS = ("corpus", "recipe", "target", "split", "scored", "system")
@@ -82,10 +80,8 @@ def _names(results: Sequence[Result]) -> list[str]:
 
 def _rows(name: str, result: Result, systems: Sequence[str], metrics: Sequence[str]) -> Iterator[dict[str, Any]]:
     info = result.info
-    observed = result.metrics[result.metrics["condition"] == OBSERVED]
-    shown = metrics or (_FOR_SCORES if info["target"]["kind"] == "score" else _FOR_CLASSES)
-    data = Path(info["data"].get("path") or "")
-    folder = data.parent.name if data.suffix.lower() == ".csv" else data.name
+    shown = metrics or (USUAL_FOR_SCORES if info["target"]["kind"] == "score" else USUAL_FOR_CLASSES)
+    folder = corpus_folder(info["data"].get("path"))
     about = {
         "run": name,
         "id": run_id(info),
@@ -98,7 +94,7 @@ def _rows(name: str, result: Result, systems: Sequence[str], metrics: Sequence[s
     if info["data"]["synthetic"]:
         about["corpus"] += " (synthetic)"
     for system in systems or [result.primary]:
-        own = observed[observed["system"] == system].set_index("metric")
+        own = observed_rows(result.metrics, system).set_index("metric")
         row: dict[str, Any] = {**about, "system": system, "people": int(own["n"].max()) if len(own) else 0}
         for metric in (one for one in shown if one in own.index):
             row |= _with_limits(metric, own.loc[metric].to_dict(), "value")

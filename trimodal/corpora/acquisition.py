@@ -13,11 +13,11 @@ from trimodal.corpora.corpus import Corpus
 from trimodal.corpora.identity import Copies
 from trimodal.learning.target import Target
 from trimodal.media.headers import CHANNEL_SET, DATES, HEADER_FACTS, TEXT_ORIGIN
+from trimodal.significance import ALPHA, holm
 
 TEST_COLUMNS = "covariate metric value chance p_value p_holm n flagged"
 PERMUTATIONS = 1999
 
-_ALPHA = 0.05
 _FEWEST_PEOPLE, _LEAST_PROPORTION = 3, 0.02
 _PEOPLE_A_PERIOD, _MOST_PERIODS = 8, 8
 
@@ -57,7 +57,7 @@ class Acquisition:
 
         It takes less evidence than a flag: missing a true confounder costs more than adjusting for a false one.
         """
-        return {name: self.facts[name] for name in self.tests["covariate"][self.tests["p_value"] <= _ALPHA]}
+        return {name: self.facts[name] for name in self.tests["covariate"][self.tests["p_value"] <= ALPHA]}
 
 
 def describe_fact(row: Mapping[str, Any]) -> str:
@@ -148,9 +148,8 @@ def _tests(facts: pd.DataFrame, people: pd.Series, target: Target) -> pd.DataFra
         score = _balanced_accuracy(groups, labels, who) if target.classes else _explained(groups, labels, who)
         rows.append((name, *score, _p_value(groups, labels, who), np.nan, who.max() + 1, False))
     tests = pd.DataFrame(rows, columns=TEST_COLUMNS.split()).astype({"value": float, "chance": float, "p_value": float})
-    ranked = tests["p_value"].sort_values()
-    p_holm = (ranked * np.arange(len(ranked), 0, -1)).cummax().clip(upper=1).sort_index()
-    return tests.assign(p_holm=p_holm, flagged=(p_holm <= _ALPHA) & (tests["value"] > tests["chance"]))
+    p_holm = holm(tests["p_value"].to_numpy())
+    return tests.assign(p_holm=p_holm, flagged=(p_holm <= ALPHA) & (tests["value"] > tests["chance"]))
 
 
 def _one_hot(values: np.ndarray) -> np.ndarray:

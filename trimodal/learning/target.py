@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from pydantic import field_validator
 
-from trimodal.components import Settings
+from trimodal.components import Settings, one_or_several
 
 Kind = Literal["binary", "ordered", "categories", "score"]
 
@@ -35,10 +35,7 @@ class TargetSettings(Settings):
     accept: list[float | str] | None = None
     """Values that look like missing codes but are real, in the target or in any other column."""
 
-    @field_validator("missing", "accept", mode="before")
-    @classmethod
-    def _one_or_several(cls, given: object) -> object:
-        return [given] if isinstance(given, str | float | int) else given
+    _as_lists = field_validator("missing", "accept", mode="before")(one_or_several)
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,9 +17,8 @@ from trimodal.pipeline.fit import fit
 from trimodal.pipeline.plan import Plan
 from trimodal.pipeline.summarise import summarise_run
 from trimodal.results.result import Result
+from trimodal.significance import ALPHA, holm
 from trimodal.stats.increments import REST, verdict_of
-from trimodal.stats.settings import ALPHA
-from trimodal.stats.shuffling import holm
 
 
 def analyse(

@@ -25,9 +25,10 @@ from trimodal.pipeline.plan import Plan
 from trimodal.report.findings import answers, interval_methods, tests_used, threshold_used
 from trimodal.results.info import Origin, RunInfo, describe_target
 from trimodal.results.result import Result
+from trimodal.significance import ALPHA
 from trimodal.stats.covariates import DURATION, RECORDING_DURATION, adjusted_for, confounding, terms_of
 from trimodal.stats.scoring import PermutationTests, score_predictions
-from trimodal.stats.settings import ALPHA, EvidenceSettings
+from trimodal.stats.settings import EvidenceSettings
 
 _LIBRARIES = ("trimodal", "numpy", "scipy", "pandas", "scikit-learn", "torch", "transformers", "mne", "openvino", "av")
 

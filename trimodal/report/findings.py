@@ -13,8 +13,8 @@ from trimodal.names import OBSERVED, SystemName
 from trimodal.report.flags import ranked_flags
 from trimodal.report.verdicts import sentences
 from trimodal.report.words import USUAL_FOR_CLASSES, USUAL_FOR_SCORES, listed, metric_name, p_value
+from trimodal.significance import ALPHA
 from trimodal.stats.increments import BASELINES, MEAN, REST, UNADJUSTED
-from trimodal.stats.settings import ALPHA
 
 Tables = Mapping[str, pd.DataFrame]
 

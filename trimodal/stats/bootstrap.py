@@ -11,8 +11,8 @@ from trimodal.cross_validation.folds import COUNTED_AS
 from trimodal.errors import UserError
 from trimodal.learning.target import Kind
 from trimodal.names import OBSERVED
+from trimodal.significance import ALPHA
 from trimodal.stats.metrics import FEWEST_IN_A_FOLD, Measures, Scored, mean_of_defined, measure
-from trimodal.stats.settings import ALPHA
 
 Z = float(ndtri(1 - ALPHA / 2))
 _CELLS_AT_ONCE = 2**21

@@ -9,10 +9,9 @@ from scipy.special import chdtrc, stdtr, stdtrit
 
 from trimodal.learning.learner import Inner
 from trimodal.learning.target import by_occurrence
+from trimodal.significance import ALPHA, holm
 from trimodal.stats.bootstrap import PredictionArrays
 from trimodal.stats.increments import improvement
-from trimodal.stats.settings import ALPHA
-from trimodal.stats.shuffling import holm
 
 _PAIR_COLUMNS = ["first", "second", "metric", "first_value", "second_value", "gain", "low", "high", "n", "p_value"]
 

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 
 from trimodal.learning.target import by_occurrence
+from trimodal.significance import ALPHA, holm
 from trimodal.stats.bootstrap import PredictionArrays
 from trimodal.stats.clinical import estimates_of
 from trimodal.stats.covariates import as_columns
 from trimodal.stats.metrics import mean_of_defined
-from trimodal.stats.settings import ALPHA
-from trimodal.stats.shuffling import Exchange, holm, permutation_test, strata_of
+from trimodal.stats.shuffling import Exchange, permutation_test, strata_of
 
 
 def confounder_rows(arrays: PredictionArrays, covariates: pd.DataFrame, permutations: int, seed: int) -> list[tuple]:

@@ -7,9 +7,8 @@ from math import comb
 import numpy as np
 
 from trimodal.names import SystemName, fused_name, subsets
+from trimodal.significance import ALPHA, holm
 from trimodal.stats.bootstrap import Estimate, PredictionArrays
-from trimodal.stats.settings import ALPHA
-from trimodal.stats.shuffling import holm
 
 REST, UNADJUSTED, CHANCE, MEAN = "rest", "unadjusted", "chance", "baseline:mean"
 _ROUNDING = 1e-9

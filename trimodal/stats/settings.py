@@ -4,12 +4,9 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
-from trimodal.components import Settings
+from trimodal.components import Settings, one_or_several
 from trimodal.errors import UserError
 from trimodal.learning.target import Kind
-
-ALPHA = 0.05
-"""The level of every test; intervals cover the rest."""
 
 
 class EvidenceSettings(Settings):
@@ -30,13 +27,10 @@ class EvidenceSettings(Settings):
     margin: float | None = Field(None, gt=0, allow_inf_nan=False)
     """The largest gain or loss that would not matter, in AUC or in the score's units. It asks for `equivalence.csv`."""
 
+    _as_lists = field_validator("prevalence", "subgroups", "adjust", mode="before")(one_or_several)
+
     def check_margin(self, kind: Kind) -> None:
         if kind != "score" and self.margin and self.margin >= 0.5:
             raise UserError(
                 f"evidence.margin: {self.margin:g} exceeds any gain in AUC. Give a proportion, such as 0.05."
             )
-
-    @field_validator("prevalence", "subgroups", "adjust", mode="before")
-    @classmethod
-    def _one_or_several(cls, given: object) -> object:
-        return [given] if isinstance(given, str | float | int) else given

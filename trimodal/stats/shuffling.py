@@ -1,4 +1,4 @@
-"""What the permutation tests share: who may be exchanged with whom, when to stop, and Holm's adjustment."""
+"""What the permutation tests share: who may be exchanged with whom, and when to stop."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trimodal.stats.settings import ALPHA
+from trimodal.significance import ALPHA
 
 _TIED_WITHIN = 1e-9
 _CELLS_AT_ONCE = 2**18
@@ -83,12 +83,3 @@ def permutation_test(
             return Permuted(observed, null, enough / (reached[enough - 1] + 1))
         size = max(len(null) * (enough - len(reached)) // (len(reached) + 1), enough)
     return Permuted(observed, null, (len(reached) + 1) / (permutations + 1))
-
-
-def holm(p_values: np.ndarray) -> np.ndarray:
-    """Holm's step-down adjustment, over the p-values that are defined."""
-    order = np.argsort(p_values)
-    remaining = np.count_nonzero(~np.isnan(p_values)) - np.arange(len(order))
-    adjusted = np.empty(len(order))
-    adjusted[order] = np.minimum(np.maximum.accumulate(p_values[order] * remaining), 1)
-    return adjusted

@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
+from trimodal.significance import ALPHA, holm
 from trimodal.stats.bootstrap import PredictionArrays, Z, wilson
 from trimodal.stats.clinical import estimates_of
 from trimodal.stats.covariates import is_measurement
-from trimodal.stats.settings import ALPHA
-from trimodal.stats.shuffling import holm
 
 _SHOWN = ("macro_f1", "auc", "sensitivity", "specificity", "mae", "rmse", "ccc")
 _MOST_GROUPS = 12

@@ -15,10 +15,11 @@ from trimodal.learning.blocks import Block
 from trimodal.learning.learner import Inner
 from trimodal.learning.target import Target
 from trimodal.parallel import Pool
+from trimodal.significance import holm
 from trimodal.stats.increments import increments_asked
 from trimodal.stats.permutation import jobs
 from trimodal.stats.permutation.labels import Training
-from trimodal.stats.shuffling import Exchange, holm, permutation_test
+from trimodal.stats.shuffling import Exchange, permutation_test
 
 
 @pytest.mark.parametrize("features", [4, 40])

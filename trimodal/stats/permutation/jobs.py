@@ -9,6 +9,7 @@ import numpy as np
 
 from trimodal.learning.learner import Checkpoints
 from trimodal.parallel import MULTIPLICATIONS_A_SECOND, Pool
+from trimodal.significance import ALPHA
 from trimodal.stats.covariates import Terms
 from trimodal.stats.increments import Increment, IncrementTest
 from trimodal.stats.metrics import mean_of_defined
@@ -16,7 +17,6 @@ from trimodal.stats.permutation.data import PermutationData
 from trimodal.stats.permutation.increment import increment_test
 from trimodal.stats.permutation.labels import label_metric, label_test
 from trimodal.stats.scoring import PermutationTests
-from trimodal.stats.settings import ALPHA
 from trimodal.terminal import progress
 
 Key = tuple[str, tuple[str, ...], tuple[str, ...]]
