@@ -141,6 +141,7 @@ class Windower:
     It changes no attribute in place, so a shallow copy can go on by itself.
     """
 
+    _held: list[np.ndarray]
     _held_until: int
     _offsets: np.ndarray
 
@@ -181,7 +182,7 @@ class Windower:
 
     def _begin_stretch(self, chunk: EegChunk) -> None:
         self._stretch_start = self._held_from = self._held_until = chunk.first
-        self._held: list[np.ndarray] = []
+        self._held = []
         self._done = 0
         self._offsets = chunk.samples[self._rows, :1]  # large offsets would use up the precision of float32
 
