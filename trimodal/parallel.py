@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from math import inf
 from typing import Any, Self, TypeVar
 
 from threadpoolctl import threadpool_limits
 
 from trimodal.errors import MachineError, UserError, explaining_machine_failures, raise_if_machine_failed
-from trimodal.worker import Resources, finds_gpu, follow_parent, gpu_is_possible, using_resources
+from trimodal.worker import Resources, finds_gpu, follow_parent, gpu_is_possible, granted_resources, using_resources
 
 J = TypeVar("J")
 R = TypeVar("R")
@@ -215,6 +216,26 @@ def map_on_threads(function: Callable[[J], R], jobs: Sequence[J], threads: int) 
         yield from executor.map(function, jobs)
     finally:
         executor.shutdown(wait=False, cancel_futures=True)
+
+
+def consume_in_batches(consume: Callable[[J], None], items: Iterator[J], size: int) -> None:
+    """In order. If the job has a core to spare, each batch is consumed there while the next is made."""
+
+    def consume_all(batch: list[J]) -> None:
+        for item in batch:
+            consume(item)
+
+    with ThreadPoolExecutor(1) as thread:
+        consumed: Future[None] | None = None
+        while batch := list(islice(items, size)):
+            if consumed:
+                consumed.result()
+            if granted_resources().threads > 1:
+                consumed = thread.submit(consume_all, batch)
+            else:
+                consume_all(batch)
+        if consumed:
+            consumed.result()
 
 
 def _can_fork() -> bool:

@@ -58,15 +58,15 @@ class OnnxNetwork:
         self._request.infer(self._example)
 
 
-def compile_once(read_model: Callable[[], Any], revision: Any, streams: int = 1) -> Any:
+def compile_once(read_model: Callable[[], Any], revision: Any, streams: int = 1, threads: int = 1) -> Any:
     """A small model, from the cache if this kind of processor has compiled it before.
 
-    It serves `streams` requests at once, each on one thread.
+    It serves `streams` requests at once, each on so many `threads`.
     """
-    settings = _settings(streams, "f32") | {"NUM_STREAMS": streams}
+    settings = _settings(streams * threads, "f32") | {"NUM_STREAMS": streams}
     core, cache = openvino_core(), DiskCache(cache_folder("models") / "compiled")
     processor = [core.get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
-    key = [revision, openvino().get_version(), processor, streams]
+    key = [revision, openvino().get_version(), processor, streams, threads]
     if entry := cache.get(key):
         return core.import_model(entry[1]["model"].tobytes(), "CPU", settings)
     compiled = core.compile_model(read_model(), "CPU", settings)

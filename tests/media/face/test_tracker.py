@@ -5,9 +5,10 @@ import cv2
 import numpy as np
 import pytest
 
-from tests.support.clips import images_of, produce, track_images
+from tests.support.clips import images_of, produce, track_images, write_video
 from trimodal.media.face.networks import Networks
 from trimodal.records import Source
+from trimodal.worker import Resources, using_resources
 
 
 def error(found, expected):
@@ -98,3 +99,18 @@ def test_the_network_gives_the_same_from_the_cache(talking, empty_cache):
     compiled = Networks().mesh(crop)
     assert len(list(empty_cache.rglob("compiled/*"))) == 3
     np.testing.assert_equal(Networks().mesh(crop), compiled)
+
+
+@pytest.mark.parametrize("rate", [None, 12])
+def test_a_second_core_changes_no_value(tmp_path, talking, rate):
+    source = Source("video", write_video(tmp_path / "a.avi", talking))
+    with using_resources(Resources(2)):
+        shared_out = produce(source, rate=rate)
+    np.testing.assert_equal(shared_out.arrays(), produce(source, rate=rate).arrays())
+
+
+@pytest.mark.parametrize("frames", [3, 25])
+def test_a_failure_on_the_second_core_is_raised(talking, monkeypatch, frames):
+    monkeypatch.setattr(Networks, "blendshapes", lambda *_: 1 / 0)
+    with using_resources(Resources(2)), pytest.raises(ZeroDivisionError):
+        track_images(talking[:frames])

@@ -12,9 +12,12 @@ import numpy as np
 from trimodal.cache.models import fetch
 from trimodal.media.face.track import FACE_MODEL
 from trimodal.runtime import compile_once, openvino_core
+from trimodal.worker import granted_resources
 
 DETECTOR_SIDE = 128
 MESH_SIDE = 256
+_MOST_THREADS = 2
+"""For the landmark network, whose values do not depend on their number."""
 
 _loading = threading.Lock()
 _this_thread = threading.local()
@@ -45,26 +48,29 @@ def _read_network(name: str, shape: list[int]) -> Any:
         return model
 
 
-def _request(name: str, shape: list[int]) -> Any:
-    return compile_once(partial(_read_network, name, shape), [FACE_MODEL.sha256, name]).create_infer_request()
+def _request(name: str, shape: list[int], threads: int = 1) -> Any:
+    compiled = compile_once(partial(_read_network, name, shape), [FACE_MODEL.sha256, name], threads=threads)
+    return compiled.create_infer_request()
 
 
 class Networks:
-    """They remember nothing from call to call, but cannot be shared between threads."""
+    """They remember nothing from call to call, but each can serve only one thread at a time."""
 
     @classmethod
     def of_this_thread(cls) -> "Networks":
-        if not hasattr(_this_thread, "networks"):
-            _this_thread.networks = cls()
+        threads = min(granted_resources().threads, _MOST_THREADS)
+        if getattr(_this_thread, "threads", None) != threads:
+            _this_thread.networks, _this_thread.threads = cls(threads), threads
         return _this_thread.networks
 
-    def __init__(self) -> None:
+    def __init__(self, threads: int = 1) -> None:
         with _loading:
             openvino_core()  # its import must not run on two threads at once
         self._detector = _request("face_detector.tflite", [DETECTOR_SIDE, DETECTOR_SIDE, 3])
-        self._mesh = _request("face_landmarks_detector.tflite", [MESH_SIDE, MESH_SIDE, 3])
+        self._mesh = _request("face_landmarks_detector.tflite", [MESH_SIDE, MESH_SIDE, 3], threads)
         self._blendshapes = _request("face_blendshapes.tflite", [len(_BLENDSHAPE_POINTS), 2])
         self._crop = self._mesh.get_input_tensor().data[0]
+        self._points = self._blendshapes.get_input_tensor().data[0]
 
     def detect(self, tile: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each anchor's offsets and logit."""
@@ -77,7 +83,6 @@ class Networks:
         points, logit, _ = self._mesh.infer(share_outputs=True).to_tuple()
         return points.reshape(-1, 3).astype(float), float(0.5 + 0.5 * np.tanh(logit.item() / 2))
 
-    def blendshapes(self, meshes: np.ndarray) -> np.ndarray:
-        """The scores of each mesh. Many in a row are faster, since the weights stay in the processor's cache."""
-        points = meshes[:, None, _BLENDSHAPE_POINTS, :2].astype(np.float32)
-        return np.array([self._blendshapes.infer(one)[0].ravel() for one in points])
+    def blendshapes(self, mesh: np.ndarray) -> np.ndarray:
+        self._points[:] = mesh[_BLENDSHAPE_POINTS, :2]
+        return self._blendshapes.infer()[0].ravel()

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -20,8 +20,10 @@ from trimodal.media.face.people import ANOTHER_FACE, Person, Tracklet, allowance
 from trimodal.media.face.skipping import Sighting, Skipper, interpolated
 from trimodal.media.face.track import PICTURE, USUAL_68, Frame, Tracking, aligned_crop, frame_seconds
 from trimodal.media.face.trackers import BuiltInTracker, MediaPipeTracker
+from trimodal.parallel import consume_in_batches
 
 _FRAMES_IN_ENTRY = 256
+_FRAMES_IN_BATCH = 8
 _REACH = 1.5
 _CUT = 0.95 * ANOTHER_FACE
 _MOST_LIKENESSES = 32
@@ -68,8 +70,8 @@ class Survey:
     ) -> "Survey":
         """`bulky` names which of `mesh` and `crops` to store too."""
         recorder = _Recorder(store, key, bulky)
-        for sighting in _sightings(iter(frames), settings):
-            recorder.add(sighting)
+        with closing(_sightings(iter(frames), settings)) as sightings:
+            consume_in_batches(recorder.add, sightings, _FRAMES_IN_BATCH)
         return cls(store, key, *recorder.finish())
 
     def entries(self) -> Iterator[Arrays]:
@@ -102,7 +104,7 @@ class Survey:
         return find_people(tracklets, _REACH, differences), clock
 
 
-def _sightings(frames: Iterator[Frame], settings: Tracking) -> Iterator[Sighting]:
+def _sightings(frames: Iterator[Frame], settings: Tracking) -> Generator[Sighting, None, None]:
     with closing(MediaPipeTracker() if settings.tracker == "mediapipe" else BuiltInTracker()) as tracker:
         if settings.rate and isinstance(tracker, BuiltInTracker):
             skipper = Skipper(tracker, settings.rate)
@@ -236,7 +238,7 @@ class _Entry:
 
     def __init__(self, bulky: Collection[str]) -> None:
         self._bulky = bulky
-        self._networks = Networks.of_this_thread()
+        self._networks = Networks.of_this_thread()  # the tracker, on another thread, leaves the blendshapes to this
         self._clock: list[tuple[int, float]] = []
         self._rows: list[dict[str, Any]] = []
         self._shown: list[range] = []
@@ -261,6 +263,7 @@ class _Entry:
         face, turn = stretch.face, stretch.turn
         mesh = turned_back(face.mesh, image.shape, turn)
         height, width = np.rot90(image, turn).shape[:2]
+        blendshapes = self._networks.blendshapes(mesh) if face.blendshapes is None else face.blendshapes
         # Left and right are a player's, unless it shows the people on their sides, one above the other.
         x, y = turned_back(np.array([face.box[:2]]), image.shape, turn if turn % 2 else 0)[0]
         row = {
@@ -271,11 +274,10 @@ class _Entry:
             "place": np.array([x - width / 2, y - height / 2, face.box.side], np.float32) / width,
             "mouth": np.float32(math.dist(mesh[13], mesh[14]) / math.dist(mesh[33], mesh[263])),
             "confidence": np.float32(face.confidence),
-            "mesh": mesh,
+            "mesh": mesh.round(2).astype(np.float32),
+            "expression": blendshapes.astype(np.float32),
             "picture": np.array(_look(image, face), np.float32),
         }
-        if face.blendshapes is not None:
-            row["expression"] = face.blendshapes.astype(np.float32)
         if "crops" in self._bulky:
             row["crops"] = aligned_crop(image, face.mesh[USUAL_68, :2])
         return row
@@ -291,15 +293,12 @@ class _Entry:
     def _columns(self) -> Arrays:
         """The rows as arrays, with all that follows from their meshes."""
         columns = {name: np.array([row[name] for row in self._rows]) for name in self._rows[0]}
-        if "expression" not in columns:
-            columns["expression"] = self._networks.blendshapes(columns["mesh"])
-        mesh = columns.pop("mesh").round(2).astype(np.float32)
+        mesh = columns["mesh"] if "mesh" in self._bulky else columns.pop("mesh")
         pose, gaze = pose_and_gaze(mesh.astype(float), columns.pop("size"))
         factors = [np.interp(columns["picture"][:, at], *_FACTORS[name]) for at, name in enumerate(PICTURE)]
         quality = np.prod(factors, axis=0) * columns["confidence"]
         derived = {"pose": pose, "gaze": gaze, "quality": quality, "landmarks": mesh[:, USUAL_68, :2]}
-        columns |= {name: array.astype(np.float32) for name, array in derived.items()}
-        return columns | {"mesh": mesh} if "mesh" in self._bulky else columns
+        return columns | {name: array.astype(np.float32) for name, array in derived.items()}
 
     def _filled(self, measured: Arrays, times: np.ndarray) -> Arrays:
         """With rows for the skipped frames. Nothing is interpolated across a cut or a quarter turn."""
