@@ -1,75 +1,85 @@
 """The study recipes as commands, from raw files to the report, on small replicas and with tiny stand-in models."""
 
-from functools import partial
+import os
+import statistics
+from functools import cache, partial
 from pathlib import Path
 from tempfile import mkdtemp
 
 import pandas as pd
 
-from benchmarks.harness import main, scratch, timed, trimodal_command
+from benchmarks.harness import REPEATS, main, scratch, timed, trimodal_command
 from tests.recipe.test_etd import paradigm
 from tests.recipe.test_tridep import transcribed_replica
 from tests.support.replicas import daic_woz, e_daic
 from tests.support.stand_ins import save_all, smaller_networks
+from trimodal.cache.disk import cache_root
 from trimodal.corpora.synthetic import write_cohort
 from trimodal.recipe.recipe import Recipe
 
-PEOPLE = 40
+
+def _folder() -> Path:
+    return Path(mkdtemp(dir=cache_root().parent))
 
 
-def _time(name: str, data: Path, folder: Path, settings: dict) -> None:
-    models, recipe = save_all(folder / "models"), Recipe.load(name)
-    for key, table in recipe.resolved()["encoders"].items():
-        if (kind := table.get("kind", key)) in models:
-            settings = settings | {f"encoders.{key}.model": models[kind]}
+@cache
+def _models() -> dict[str, str]:
+    return save_all(_folder())
+
+
+def _time(name: str, data: Path, settings: dict) -> None:
+    """Processor seconds of all processes. The median leaves out the first run, which also exports the stand-ins."""
+    settings = settings | {"diarizer": "none"}  # to a speaker model, the synthetic vowels are all one voice
+    for key, table in Recipe.load(name).resolved()["encoders"].items():
+        if (kind := table.get("kind", key)) in _models():
+            settings[f"encoders.{key}.model"] = _models()[kind]
     run = partial(trimodal_command, "run", name, "--data", data, *(f"--set={key}={to}" for key, to in settings.items()))
-    print(f"| `{name}` | {timed(lambda: run('--out', mkdtemp(dir=folder)))[0]:.1f} s |", flush=True)
+
+    def processor_seconds() -> float:
+        before = os.times()
+        timed(partial(run, "--out", _folder()), 1)
+        return sum(os.times()[2:4]) - sum(before[2:4])
+
+    print(f"| `{name}` | {statistics.median(processor_seconds() for _ in range(REPEATS)):.1f} s |", flush=True)
 
 
-def _interviews(name, replica):
-    """To a speaker model, the replicas' synthetic vowels are all one voice."""
-    with scratch() as folder:
-        _time(name, replica(folder / "data", PEOPLE, seconds=10).root, folder, {"diarizer": "none"})
+def _synthetic_cohort() -> Path:
+    path = write_cohort(_folder(), people=16) / "manifest.csv"
+    manifest = pd.read_csv(path)
+    manifest.loc[manifest["text"].isna(), "transcript"] = "I slept well"  # the transcriber has no stand-in
+    manifest.to_csv(path, index=False)
+    return path
 
 
-def _synthetic(name):
-    with scratch() as folder:
-        manifest = pd.read_csv(write_cohort(folder / "data", people=16) / "manifest.csv")
-        manifest.loc[manifest["text"].isna(), "transcript"] = "I slept well"  # the transcriber has no stand-in
-        manifest.to_csv(folder / "data" / "manifest.csv", index=False)
-        _time(name, folder / "data", folder, {"split.repeats": 1})
+def daic() -> None:
+    _time("daic", daic_woz(_folder(), 40, seconds=10).root, {})
 
 
-def daic():
-    _interviews("daic", daic_woz)
+def edaic() -> None:
+    _time("edaic", e_daic(_folder(), 40, seconds=10).root, {})
 
 
-def edaic():
-    _interviews("edaic", e_daic)
+def lmhi() -> None:
+    _time("lmhi", daic_woz(_folder(), 40, seconds=10).root, {})
 
 
-def lmhi():
-    _interviews("lmhi", daic_woz)
+def etd() -> None:
+    _time("etd", paradigm(_folder(), people=24), smaller_networks("etd", epochs=10))
 
 
-def etd():
-    with scratch() as folder:
-        _time("etd", paradigm(folder / "data", people=24), folder, smaller_networks("etd", epochs=10))
+def tridep() -> None:
+    data, words = transcribed_replica(_folder(), shuffled=False)
+    _time("tridep", data, words | smaller_networks("tridep", epochs=10))
 
 
-def tridep():
-    with scratch() as folder:
-        data, words = transcribed_replica(folder, shuffled=False)
-        _time("tridep", data, folder, words | smaller_networks("tridep", epochs=10))
+def fusion() -> None:
+    _time("fusion", _synthetic_cohort(), {"split.repeats": 1})
 
 
-def fusion():
-    _synthetic("fusion")
-
-
-def robustness():
-    _synthetic("robustness")
+def robustness() -> None:
+    _time("robustness", _synthetic_cohort(), {"split.repeats": 1})
 
 
 if __name__ == "__main__":
-    main(daic, edaic, lmhi, etd, tridep, fusion, robustness)
+    with scratch():
+        main(daic, edaic, lmhi, etd, tridep, fusion, robustness)
