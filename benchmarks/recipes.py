@@ -13,13 +13,13 @@ from tests.recipe.test_etd import paradigm
 from tests.recipe.test_tridep import transcribed_replica
 from tests.support.replicas import daic_woz, e_daic
 from tests.support.stand_ins import save_all, smaller_networks
-from trimodal.cache.disk import cache_root
 from trimodal.corpora.synthetic import write_cohort
 from trimodal.recipe.recipe import Recipe
 
 
 def _folder() -> Path:
-    return Path(mkdtemp(dir=cache_root().parent))
+    """A new one in the scratch folder."""
+    return Path(mkdtemp(dir=Path(os.environ["TRIMODAL_CACHE"]).parent))
 
 
 @cache
