@@ -89,7 +89,7 @@ def _best_count(fitted: FittedSystems, system: System) -> Choice | None:
     """The smallest count with the best score."""
     if not (system.learner and (counts := searched_counts(system))):
         return None
-    width = fitted.experiment.blocks[system.inputs[0]].values.shape[1]
+    width = fitted.experiment.blocks[system.inputs[0]].width
     fixed: dict[int, System] = {}
     results: FoldResults = {}
     for count in sorted({min(count, width) for count in counts}):

@@ -1,7 +1,7 @@
 """A run's features, predictions and split for other tools; or its aggregates alone, for publication."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from trimodal.cross_validation.tables import shown_classes
 from trimodal.errors import UserError
 from trimodal.extraction.extract import extract_blocks
 from trimodal.files import new_folder
-from trimodal.learning.blocks import Block
+from trimodal.learning.blocks import Block, row_batches
 from trimodal.parallel import Pool
 from trimodal.pipeline.plan import make_plan
 from trimodal.recipe.recipe import Recipe
@@ -112,28 +112,46 @@ def _write_features(result: Result, split: Split, data: Any, workers: int | None
     ):
         raise UserError(f"{data}: these are not the recordings and labels of that run. Name those with --data.")
     sessions = corpus.sessions.assign(label=shown_classes(plan.target, plan.target.values))
-    columns = {name: _feature_column(block) for name, block in extraction.usable.items()}
-    table = pa.table({name: pa.array(sessions[name], from_pandas=True) for name in sessions} | columns)
-    names = {name: extraction.blocks[name].names for name in columns}
-    table = table.filter(plan.in_split)
-    pyarrow.parquet.write_table(table, folder / "features.parquet")
+    blocks, people = extraction.usable, sessions["participant"]
+    described = pa.table({name: pa.array(sessions[name], from_pandas=True) for name in sessions})
+
+    def tables(marks: np.ndarray) -> Iterator[pa.Table]:
+        """The marked sessions of the split, a few at a time, since counts of words are wide."""
+        rows = np.flatnonzero(marks & plan.in_split)
+        for batch in row_batches(len(rows), sum(block.width for block in blocks.values())):
+            table = described.take(rows[batch])
+            for name, block in blocks.items():
+                table = table.append_column(name, _feature_column(block.take(rows[batch])))
+            yield table
+
+    with pyarrow.parquet.ParquetWriter(folder / "features.parquet", next(tables(np.False_)).schema) as writer:
+        for table in tables(np.True_):
+            writer.write_table(table)
+    names = {name: block.names for name, block in blocks.items()}
     (folder / "feature_names.json").write_text(json.dumps(names), encoding="utf-8")
-    _write_dataset(table, split, folder / "dataset")
+    partitions = {name: marks & plan.in_split for name, marks in _partitions(split, people).items()}
+    _write_dataset({name: tables(marks) for name, marks in partitions.items() if marks.any()}, folder / "dataset")
 
 
 def _feature_column(block: Block) -> pa.Array:
     """A list of pooled features for each session; null where the modality is missing."""
-    offsets = np.r_[0, np.cumsum(block.present * block.values.shape[1])]
+    offsets = np.r_[0, np.cumsum(block.present * block.width)]
     return pa.LargeListArray.from_arrays(offsets, block.values[block.present].ravel(), mask=pa.array(~block.present))
 
 
-def _write_dataset(table: pa.Table, split: Split, folder: Path) -> None:
-    """A dataset for each partition, or for the test people of each fold of the first repeat."""
-    from datasets import Dataset, DatasetDict
-
+def _partitions(split: Split, people: pd.Series) -> dict[str, np.ndarray]:
+    """Marks on the sessions of each partition, or on the test people of each fold of the first repeat."""
     first = [fold for fold in split.folds if fold.repeat == split.folds[0].repeat]
     partitions: Mapping[str, tuple[str, ...]] = split.partitions or {f"fold_{fold.number}": fold.test for fold in first}
-    people = table["participant"].to_pandas()
     marks = {name: people.isin(members).to_numpy() for name, members in partitions.items()}
     marks.setdefault("train", ~np.any(list(marks.values()), axis=0))  # those whom no fold tests
-    DatasetDict({name: Dataset(table.filter(mark)) for name, mark in marks.items() if mark.any()}).save_to_disk(folder)
+    return marks
+
+
+def _write_dataset(partitions: Mapping[str, Iterator[pa.Table]], folder: Path) -> None:
+    """As a `DatasetDict` saves itself, which would hold all partitions in memory at once."""
+    from datasets import Dataset
+
+    for name, tables in partitions.items():
+        Dataset(pa.concat_tables(tables)).save_to_disk(folder / name)
+    (folder / "dataset_dict.json").write_text(json.dumps({"splits": list(partitions)}), encoding="utf-8")

@@ -58,7 +58,7 @@ def extract(
     asked = settings.settings.extraction.leave_out
     refuse_empty(corpus, feature_sets, extraction.blocks, extraction.problems, asked, spare_one_person=True)
     for name, block in extraction.blocks.items():
-        console.print(f"{name}: {block.present.sum()} of {len(block)} sessions, {block.values.shape[1]} dims")
+        console.print(f"{name}: {block.present.sum()} of {len(block)} sessions, {block.width} dims")
     for problem in (*corpus.problems, *extraction.problems):
         if problem.excludes:
             console.print(f"Excluded: participant {problem.participant}, {problem.path}: {problem.reason}")

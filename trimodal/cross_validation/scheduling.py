@@ -74,7 +74,7 @@ def fold_ranges(folds: int, seconds_a_fold: float) -> list[range]:
 
 def run_jobs(jobs: Sequence[Job], pool: Pool | None, description: str) -> FoldResults:
     blocks = [block for job in jobs for block in job.experiment.blocks.values()]
-    large = sum(block.values.size * min(block.values.shape) for block in blocks) > _COSTLY_MULTIPLICATIONS
+    large = sum(len(block) * block.width * min(len(block), block.width) for block in blocks) > _COSTLY_MULTIPLICATIONS
     costly = [job for job in jobs if large or job.learner.costly]
     done: dict[Job, list[FoldResult]] = {}
     for job in costly:

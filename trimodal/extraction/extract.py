@@ -15,7 +15,7 @@ from trimodal.corpora.corpus import Corpus, Problem
 from trimodal.errors import UserError, suggest
 from trimodal.extraction.fill import Filled, fill
 from trimodal.extraction.plan import FeatureSet
-from trimodal.learning.blocks import Block, Part
+from trimodal.learning.blocks import Block, Part, row_batches
 from trimodal.media.base import Degradation
 from trimodal.parallel import Pool
 from trimodal.records import Missing
@@ -94,16 +94,21 @@ class Extraction(Summarised):
         if not blocks:
             known = {one for block in self.usable.values() for one in (block.name, block.modality)}
             raise UserError(f"to_frame: there are no features of '{name}'. {suggest(str(name), known)}")
+        columns = sum(block.width for block in blocks)
+        values = np.empty((len(self.sessions), columns), np.result_type(*(block.matrix.dtype for block in blocks)))
+        for rows in row_batches(len(values), columns):
+            some = [block.take(rows) for block in blocks]
+            values[rows] = np.hstack([np.where(block.present[:, None], block.values, np.nan) for block in some])
         return pd.DataFrame(
-            np.hstack([np.where(block.present[:, None], block.values, np.nan) for block in blocks]),
+            values,
             pd.MultiIndex.from_frame(self.sessions),
-            [f"{block.name}.{dim}" for block in blocks for dim in block.names or range(block.values.shape[1])],
+            [f"{block.name}.{dim}" for block in blocks for dim in block.names or range(block.width)],
+            copy=False,
         )
 
     def _summary(self) -> tuple[str, dict[str, str]]:
         sizes = {
-            name: f"{block.values.shape[1]} features of {block.present.sum()} sessions"
-            for name, block in self.blocks.items()
+            name: f"{block.width} features of {block.present.sum()} sessions" for name, block in self.blocks.items()
         }
         problems = f"{len(self.problems)}, listed in .problems" if self.problems else ""
         return f"of {len(self.sessions)} sessions", {**sizes, "problems": problems}

@@ -13,6 +13,7 @@ from trimodal.heads.ridge import Ridge, RidgeSolver, linear_predictions
 from trimodal.learning.blocks import Block
 from trimodal.learning.learner import Blocks, Fitted, State, Trained, TrainingSet, prefixed, under
 from trimodal.learning.scaling import Scaler
+from trimodal.learning.sparse import Matrix, column_squares, placed, side_by_side
 from trimodal.names import subsets
 
 Subset = tuple[int, ...]
@@ -35,11 +36,11 @@ class Concatenation(Ridge, Rule):
     def _train(self, training: TrainingSet) -> Trained:
         modalities = modality_numbers(training.blocks)
         scalers = [
-            Scaler.fit(block.values[block.present] if block.present.any() else np.zeros((1, 1)), block.scaling)
+            Scaler.fit(block.measured() if block.present.any() else np.zeros((1, 1)), block.scaling)
             for block in training.blocks
         ]
         scaled = [_scaled(scaler, block) for scaler, block in zip(scalers, training.blocks, strict=True)]
-        factors = [1 / (np.linalg.norm(own) or 1) for own in scaled]
+        factors = [1 / (np.sqrt(column_squares(own).sum()) or 1) for own in scaled]
         outputs = training.target.width if training.target.unordered else 1
 
         @cache
@@ -50,7 +51,7 @@ class Concatenation(Ridge, Rule):
             scores = np.full((len(training.target.values), outputs), np.nan)
             if own is None:
                 return None, scores
-            values = np.hstack([scaled[at][rows] * factors[at] for at in chosen])
+            values = side_by_side([scaled[at][rows] * factors[at] for at in chosen])
             weights, scores[rows] = RidgeSolver(values, own.inner.groups).fit_target(own.target)
             sizes = [scaled[at].shape[1] for at in chosen]
             return (weights.T * np.repeat([factors[at] for at in chosen], sizes)).T, scores
@@ -79,7 +80,7 @@ class Joined(Fitted):
         for subset, rows in _by_subset(blocks, self.modalities).items():
             if (weights := self.weights(subset)) is not None:
                 own = [values[rows] for values, of in zip(scaled, self.modalities, strict=True) if of in subset]
-                scores[rows] = linear_predictions(np.hstack(own), weights)
+                scores[rows] = linear_predictions(side_by_side(own), weights)
         return scores
 
     def state(self) -> State:
@@ -95,10 +96,8 @@ class Joined(Fitted):
         return self.outputs * sum(len(scaler.columns) for scaler in self.scalers)
 
 
-def _scaled(scaler: Scaler, block: Block) -> np.ndarray:
-    values = np.zeros((len(block), len(scaler.columns)))
-    values[block.present] = scaler(block.values[block.present])
-    return values
+def _scaled(scaler: Scaler, block: Block) -> Matrix:
+    return placed(scaler.compact(block.measured()), block.present)
 
 
 def _by_subset(blocks: Blocks, modalities: Sequence[int]) -> dict[Subset, list[int]]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from pydantic import Field, PositiveInt
+from scipy.sparse import csr_array
 
 from trimodal.fusion.base import Rule, modality_numbers
 from trimodal.heads.neural import Arrays, Neural, TargetTransform, TrainingTask, count_trained, filled, joined, parted
@@ -63,13 +64,7 @@ class BlockPreprocessor:
 
     def tokens(self, block: Block, most: int) -> Arrays:
         """A row for each session of the block, blank where it is absent. A token without a time has the clock -1."""
-        streams = streams_of(block, most, self.length)
-        lengths = np.zeros(len(block), dtype=int)
-        lengths[block.present] = [len(stream.values) for stream in streams]
-        blank = Stream(block.values[:0], np.zeros(0), np.zeros(0, dtype=int))
-        values, times, clocks = (
-            np.concatenate([getattr(one, part) for one in (blank, *streams)]) for part in vars(blank)
-        )
+        values, times, clocks, lengths = tokens_of(block, most, self.length)
         tokens, mask = padded(self.projection(values), lengths, self.length)
         clocks = padded(np.where(np.isnan(times), 0, clocks + 1), lengths, self.length)[0] - 1
         times = padded(np.nan_to_num(times).astype(np.float32), lengths, self.length)[0]
@@ -93,16 +88,23 @@ class BlockPreprocessor:
         return cls(Projection.restore(under("projection.", arrays)), facts["length"], evidence)
 
 
-def streams_of(block: Block, most: int, length: int | None = None) -> list[Stream]:
-    """The tokens of each present session. Counts are too sparse to cut up, so they give one."""
+def tokens_of(
+    block: Block, most: int, length: int | None = None
+) -> tuple[np.ndarray | csr_array, np.ndarray, np.ndarray, np.ndarray]:
+    """All sessions' tokens, times and clocks, and how many each session has. Counts are too sparse to cut up."""
+    lengths = block.present.astype(int)
+    if block.scaling == "counts":
+        return block.measured(), np.full(lengths.sum(), np.nan), np.zeros(lengths.sum(), dtype=int), lengths
 
     def stream(row: int) -> Stream:
-        if block.scaling == "counts":
-            return Stream.of(block, row, "session")
         whole = once([block], row, most, lambda: Stream.of(block, row, "segment").condensed(most))
         return whole.condensed(length or most)
 
-    return [stream(row) for row in np.flatnonzero(block.present).tolist()]
+    streams = [stream(row) for row in np.flatnonzero(block.present).tolist()]
+    lengths[block.present] = [len(stream.values) for stream in streams]
+    blank = Stream(block.values[:0], np.zeros(0), np.zeros(0, dtype=int))
+    values, times, clocks = (np.concatenate([getattr(one, part) for one in (blank, *streams)]) for part in vars(blank))
+    return values, times, clocks, lengths
 
 
 class Intermediate(Neural, Rule):
@@ -138,7 +140,7 @@ class Intermediate(Neural, Rule):
 
     def effort(self, blocks: Blocks) -> float:
         tokens = [min(mean_tokens(block), self.max_tokens) for block in blocks]
-        reading = len(blocks[0]) * sum(mean_tokens(block) * block.values.shape[1] for block in blocks)
+        reading = len(blocks[0]) * sum(mean_tokens(block) * block.width for block in blocks)
         passes = min(3 * len(blocks[0]), 5 * (self.epoch_size or np.inf)) * self.epochs * self.seeds
         return 0.02 + 1e-8 * reading + passes * sum(tokens) * 1e-8 * (2 * self.width + sum(tokens))
 
@@ -172,15 +174,14 @@ class Intermediate(Neural, Rule):
         evidence = np.zeros((len(training.target.values), len(training.blocks), transform.width), dtype=np.float32)
         for at, block in enumerate(training.blocks):
             own, rows = replace(training, blocks=[block]).having([block])
-            streams, linear = streams_of(block, self.max_tokens), None
+            tokens, times, _, lengths = tokens_of(block, self.max_tokens)
+            linear = None
             if own and self.linear_path:
                 linear, evidence[rows, at] = Evidence.fit(own, transform)
-            if any(np.isfinite(stream.times).any() for stream in streams):
+            if np.isfinite(times).any():
                 timed.add(block.modality)
-            tokens = np.concatenate([block.values[:0], *(stream.values for stream in streams)])
-            length = max((len(stream.values) for stream in streams), default=1)
             projection = Projection.fit(tokens, block.scaling, self.components)
-            preprocessors.append(BlockPreprocessor(projection, length, linear))
+            preprocessors.append(BlockPreprocessor(projection, int(lengths.max(initial=1)), linear))
             known.append(own is not None)
         prior = np.zeros(1) if transform.width == 1 else transform.as_outputs(safe_log(training.target.prior()))
         modalities = modality_numbers(training.blocks)

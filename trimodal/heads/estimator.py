@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, JsonValue, PositiveInt, model_validator
+from scipy.sparse import csr_array
 from scipy.special import softmax, xlogy
 
 from trimodal.errors import UserError, suggest
@@ -38,7 +39,7 @@ class EstimatorHead(Learner):
     def fit(self, blocks: Blocks, target: Target, inner: Inner, seed: int) -> Fitted:
         (block,) = blocks
         count = self._best_count(blocks, target, inner, seed) if self.selection else None
-        return self._fit(*self._ranked(block.pooled(), block.scaling, target), count, target, seed)
+        return self._fit(*self._ranked(block.matrix, block.scaling, target), count, target, seed)
 
     def restore(self, facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> Fitted:
         from trimodal.heads.estimator_storage import load_estimator
@@ -53,10 +54,12 @@ class EstimatorHead(Learner):
         own = type(self.estimator(len(arrays["prior"]) > 1))
         return [*self.trusted, f"{own.__module__}.{own.__name__}"]
 
-    def scaler(self, values: np.ndarray, scaling: str, target: Target) -> Scaler:
+    def scaler(self, values: np.ndarray | csr_array, scaling: str, target: Target) -> Scaler:
         return Scaler.fit(values, scaling)
 
-    def _ranked(self, values: np.ndarray, scaling: str, target: Target) -> tuple[Scaler, np.ndarray, np.ndarray]:
+    def _ranked(
+        self, values: np.ndarray | csr_array, scaling: str, target: Target
+    ) -> tuple[Scaler, np.ndarray, np.ndarray]:
         """The scaler, the scaled values, and their columns in the order of merit."""
         scaler = self.scaler(values, scaling, target)
         scaled = scaler(values)
@@ -73,7 +76,10 @@ class EstimatorHead(Learner):
         unseeded = [key for key, value in estimator.get_params().items() if "random_state" in key and value is None]
         try:
             estimator.set_params(**dict.fromkeys(unseeded, seed))
-            estimator.fit(scaled[:, columns], target.values.astype(int) if classify else target.values)
+            estimator.fit(
+                scaled[:, columns] if self.selection else scaled,
+                target.values.astype(int) if classify else target.values,
+            )
         except ValueError as error:
             raise _refusal(estimator, error) from None
         return Estimated(scaler, columns, estimator, target.prior(), self.calibrate)
@@ -81,14 +87,14 @@ class EstimatorHead(Learner):
     def _best_count(self, blocks: Blocks, target: Target, inner: Inner, seed: int) -> int:
         """A count that the estimator refuses, as PLS does fewer features than components, drops out."""
         (block,) = blocks
-        counts = sorted({min(count, block.values.shape[1]) for count in self.counts})
+        counts = sorted({min(count, block.width) for count in self.counts})
         if len(counts) == 1:
             return counts[0]
         found = {count: np.empty((len(block), target.width)) for count in counts}
         for rows, held in inner.folds:
             own = target.take(rows)
-            scaler, scaled, order = self._ranked(block.pooled()[rows], block.scaling, own)
-            unseen = scaler(block.pooled()[held])
+            scaler, scaled, order = self._ranked(block.matrix[rows], block.scaling, own)
+            unseen = scaler(block.matrix[held])
             for count in list(found):
                 try:
                     found[count][held] = self._fit(scaler, scaled, order, count, own, seed).of_scaled(unseen)
@@ -115,7 +121,7 @@ class Estimated(Fitted):
         (block,) = blocks
         predictions = np.full((len(block), len(self.prior)), np.nan)
         if block.present.any():
-            predictions[block.present] = self.of_scaled(self.scaler(block.pooled()[block.present]))
+            predictions[block.present] = self.of_scaled(self.scaler(block.measured()))
         return predictions
 
     def of_scaled(self, scaled: np.ndarray) -> np.ndarray:

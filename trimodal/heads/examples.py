@@ -6,11 +6,14 @@ from functools import partial
 from itertools import chain
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from trimodal.errors import UserError
 from trimodal.heads.neural import Arrays, Layout
 from trimodal.heads.tokens import Projection, Stream, condensed, once, padded, run_means, unmeasured
+from trimodal.learning.blocks import Block
 from trimodal.learning.learner import Blocks, any_present
+from trimodal.learning.sparse import placed
 
 Example = list[np.ndarray]
 """Its sequences, each tokens x dims: one, or one for each item if there is an item encoder."""
@@ -25,21 +28,20 @@ class Reader:
     length: int
 
     @classmethod
-    def fit(cls, examples: Sequence[Example], blocks: Blocks, components: int | None) -> "Reader":
+    def fit(cls, examples: Sequence[Example], blocks: Blocks, layout: Layout, components: int | None) -> "Reader":
         sequences = list(chain.from_iterable(examples))
-        columns = _by_block(np.concatenate(sequences), blocks)
-        projections = [Projection.fit(own, b.scaling, components) for own, b in zip(columns, blocks, strict=True)]
+        measured = _measured(np.concatenate(sequences), blocks, layout)
+        projections = [Projection.fit(own, b.scaling, components) for (own, _), b in zip(measured, blocks, strict=True)]
         return cls(projections, max(map(len, examples)), max(map(len, sequences)))
 
     def __call__(self, examples: Sequence[Example], blocks: Blocks, layout: Layout) -> Arrays:
         """With several blocks, a flag for each follows the dims: whether it was measured at that token."""
         examples = [_merged(example, self.items) for example in examples]
         sequences = [condensed(sequence, self.length) for example in examples for sequence in example]
-        columns = _by_block(np.concatenate(sequences), blocks)
-        pairs = list(zip(self.projections, columns, strict=True))
-        scaled = [project(own) for project, own in pairs]
+        pairs = list(zip(self.projections, _measured(np.concatenate(sequences), blocks, layout), strict=True))
+        scaled = [placed(project(own), marks) for project, (own, marks) in pairs]
         # A block in which nothing varied in training counts as absent.
-        flags = [~unmeasured(own)[:, None] & bool(len(one.scaler.columns)) for one, own in pairs if len(pairs) > 1]
+        flags = [marks[:, None] & bool(len(one.scaler.columns)) for one, (_, marks) in pairs if len(pairs) > 1]
         tokens, mask = padded(np.hstack([*scaled, *flags]), [len(sequence) for sequence in sequences], self.length)
         if tokens.shape[-1] % layout.unfold:
             raise UserError(f"unfold: {layout.unfold} does not divide the {tokens.shape[-1]} dims of {blocks[0].name}.")
@@ -52,11 +54,27 @@ def cut_examples(blocks: Blocks, layout: Layout, align: str) -> tuple[list[Examp
     """The examples of every session that has one of the blocks, and the row of each."""
     rows = np.flatnonzero(any_present(blocks))
     if layout.tokens == "session":
-        pooled = np.hstack([np.where(block.present[:, None], block.values, np.nan) for block in blocks])
+        pooled = np.hstack([np.where(block.present[:, None], _pooled(block), np.nan) for block in blocks])
         return [[pooled[row : row + 1]] for row in rows], rows
     question = (align, layout.model_dump_json(include=set(Layout.model_fields)))
     found = [once(blocks, row, question, partial(_cut, blocks, row, layout, align)) for row in rows.tolist()]
     return list(chain.from_iterable(found)), np.repeat(rows, [len(examples) for examples in found])
+
+
+def _pooled(block: Block) -> np.ndarray:
+    """Counts would be too wide, so a session's token holds the number of their row instead."""
+    return np.arange(len(block), dtype=np.float32)[:, None] if block.scaling == "counts" else block.values
+
+
+def _measured(tokens: np.ndarray, blocks: Blocks, layout: Layout) -> list[tuple[np.ndarray | csr_array, np.ndarray]]:
+    """For each block, its dims of the tokens at which it was measured, and marks on those."""
+    numbered = [layout.tokens == "session" and block.scaling == "counts" for block in blocks]
+    widths = [1 if by_row else block.width for block, by_row in zip(blocks, numbered, strict=True)]
+    found = []
+    for block, by_row, own in zip(blocks, numbered, np.split(tokens, np.cumsum(widths)[:-1], axis=1), strict=True):
+        marks = ~unmeasured(own)
+        found.append((block.matrix[own[marks, 0].astype(int)] if by_row else own[marks], marks))
+    return found
 
 
 def _cut(blocks: Blocks, row: int, layout: Layout, align: str) -> list[Example]:
@@ -79,10 +97,6 @@ def _merged(items: Example, most: int) -> Example:
     return [np.concatenate(items[at * len(items) // most : (at + 1) * len(items) // most]) for at in range(most)]
 
 
-def _by_block(tokens: np.ndarray, blocks: Blocks) -> list[np.ndarray]:
-    return np.split(tokens, np.cumsum([block.values.shape[1] for block in blocks])[:-1], axis=1)
-
-
 def _items(blocks: Blocks, row: int, tokens: str, align: str) -> list[np.ndarray]:
     """Each item's tokens, the blocks side by side and NaN where one has nothing."""
     streams = {at: Stream.of(block, row, tokens) for at, block in enumerate(blocks) if block.present[row]}
@@ -99,8 +113,8 @@ def _side_by_side(blocks: Blocks, streams: dict[int, Stream], timed: bool) -> np
     """The first stream sets the times."""
     leader = next(iter(streams.values()))
     length = len(leader.values) if timed else max(len(stream.values) for stream in streams.values())
-    tokens = np.full((length, sum(block.values.shape[1] for block in blocks)), np.nan, dtype=np.float32)
-    columns = _by_block(tokens, blocks)
+    tokens = np.full((length, sum(block.width for block in blocks)), np.nan, dtype=np.float32)
+    columns = np.split(tokens, np.cumsum([block.width for block in blocks])[:-1], axis=1)
     for at, stream in streams.items():
         values = _at_times(stream, leader.times) if timed and stream is not leader else stream.values
         columns[at][: len(values)] = values

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
+from scipy.sparse import csr_array
 
 from trimodal.errors import UserError
 from trimodal.heads.given import AS_DESCRIPTION, Given, described, given_by, is_module
@@ -49,7 +50,7 @@ class ModuleHead(Learner):
     def fit(self, blocks: Blocks, target: Target, inner: Inner, seed: int) -> Fitted:
         from trimodal.heads.nets.modules import train_module
 
-        scalers = [_scaler(block.pooled()[block.present], block.scaling) for block in blocks]
+        scalers = [_scaler(block.measured(), block.scaling) for block in blocks]
         transform, rows = TargetTransform.of(target), np.arange(len(target.values))
         held = inner.validation if inner.validation is not None else np.isin(rows, inner.folds[0][1])
         held = held & (self.patience > 0) & (not held.all())
@@ -77,8 +78,8 @@ class ModuleHead(Learner):
         )
 
 
-def _scaler(values: np.ndarray, scaling: str) -> Scaler:
-    if len(values) < 2:  # nothing can vary
+def _scaler(values: np.ndarray | csr_array, scaling: str) -> Scaler:
+    if values.shape[0] < 2:  # nothing can vary
         return Scaler(np.zeros(0, int), np.zeros(0), np.zeros(0), False)
     return Scaler.fit(values, scaling)
 
@@ -91,8 +92,8 @@ def _inputs(blocks: Blocks, scalers: list[Scaler]) -> tuple[list[np.ndarray], np
     features = []
     for block, scaler in zip(blocks, scalers, strict=True):
         columns = np.arange(len(scaler.columns)) if scaler.counts else scaler.columns
-        scaled = np.zeros((len(block), len(columns) if scaler.counts else block.values.shape[1]), np.float32)
-        scaled[np.ix_(block.present, columns)] = scaler(block.pooled()[block.present])
+        scaled = np.zeros((len(block), len(columns) if scaler.counts else block.width), np.float32)
+        scaled[np.ix_(block.present, columns)] = scaler(block.measured())
         features.append(scaled)
     present = [block.present & (len(scaler.columns) > 0) for block, scaler in zip(blocks, scalers, strict=True)]
     return features, np.column_stack(present)

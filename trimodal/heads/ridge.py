@@ -10,13 +10,14 @@ from trimodal.heads.ridge_path import RidgePath
 from trimodal.learning.calibration import softmax
 from trimodal.learning.learner import Blocks, Fitted, Inner, Learner, State, Trained, TrainingSet
 from trimodal.learning.scaling import Scaler
+from trimodal.learning.sparse import CentredSparse, Matrix
 from trimodal.learning.target import Target, inverse_root
 
 
 class RidgeSolver:
     """The fit of the default head, early fusion and the permutation tests. One decomposition serves any labels."""
 
-    def __init__(self, scaled: np.ndarray, groups: np.ndarray) -> None:
+    def __init__(self, scaled: Matrix, groups: np.ndarray) -> None:
         self.offset = scaled.mean(axis=0)  # not quite zero where values were clipped
         self.centred = scaled - self.offset
         self.path = RidgePath.of(self.centred, groups)
@@ -38,10 +39,12 @@ class RidgeSolver:
         return weights * to_logits, softmax(scores * to_logits)
 
 
-def linear_predictions(scaled: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def linear_predictions(scaled: Matrix, weights: np.ndarray) -> np.ndarray:
     """A column of scores; or with weights that are dims x categories, uncalibrated probabilities."""
-    # Not a matrix product, whose rounding would depend on a row's place among the others.
-    scores = np.column_stack([(scaled * column).sum(axis=1) for column in np.atleast_2d(weights.T)])
+    if isinstance(scaled, CentredSparse):
+        scores = scaled @ np.atleast_2d(weights.T).T
+    else:  # not a matrix product, whose rounding would depend on a row's place among the others
+        scores = np.column_stack([(scaled * column).sum(axis=1) for column in np.atleast_2d(weights.T)])
     return scores if weights.ndim == 1 else softmax(scores)
 
 
@@ -52,7 +55,7 @@ class Linear(Fitted):
 
     def predict(self, blocks: Blocks) -> np.ndarray:
         (block,) = blocks
-        found = linear_predictions(self.scaler(block.pooled()[block.present]), self.weights)
+        found = linear_predictions(self.scaler.compact(block.measured()), self.weights)
         scores = np.full((len(block), found.shape[1]), np.nan)
         scores[block.present] = found
         return scores
@@ -83,6 +86,6 @@ class Ridge(Learner):
 
     def _train(self, training: TrainingSet) -> Trained:
         (block,) = training.blocks
-        scaler = Scaler.fit(block.pooled(), block.scaling)
-        weights, scores = RidgeSolver(scaler(block.pooled()), training.inner.groups).fit_target(training.target)
+        scaler = Scaler.fit(block.matrix, block.scaling)
+        weights, scores = RidgeSolver(scaler.compact(block.matrix), training.inner.groups).fit_target(training.target)
         return Trained(Linear(scaler, weights), lambda _: scores)

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from trimodal.learning.calibration import normalised
+from trimodal.learning.sparse import Matrix, gram
 
 PENALTIES = 4.0 ** np.arange(-4, 4)
 """In units of the Gram matrix's mean diagonal."""
@@ -24,12 +25,13 @@ class RidgePath:
     groups: np.ndarray
 
     @classmethod
-    def of(cls, centred: np.ndarray, groups: np.ndarray) -> "RidgePath":
+    def of(cls, centred: Matrix, groups: np.ndarray) -> "RidgePath":
         """Decomposes the smaller of the two Gram matrices."""
         dual = len(centred) <= centred.shape[1]
-        gram = centred @ centred.T if dual else centred.T @ centred
-        unit = float(np.trace(gram)) / len(centred) or 1.0
-        eigenvalues, vectors = np.linalg.eigh(gram / unit)
+        products = gram(centred if dual else centred.T)
+        unit = float(np.trace(products)) / len(centred) or 1.0
+        products /= unit
+        eigenvalues, vectors = np.linalg.eigh(products)
         kept = eigenvalues > 1e-9
         eigenvalues, vectors = eigenvalues[kept], vectors[:, kept]
         return cls(vectors if dual else centred @ (vectors / np.sqrt(eigenvalues * unit)), eigenvalues, unit, groups)

@@ -62,7 +62,7 @@ class SequenceHead(Layout, Neural):
 
     def effort(self, blocks: Blocks) -> float:
         blocks = self.reads(blocks)
-        inside, width = 0, sum(min(block.values.shape[1], self.components or 4096) for block in blocks) // self.unfold
+        inside, width = 0, sum(min(block.width, self.components or 4096) for block in blocks) // self.unfold
         tokens = max(mean_tokens(block, self.tokens) for block in blocks)
         tokens = min(tokens, self.max_tokens * (1 if self.unit == "session" else self.max_windows)) * self.unfold
         if self.item_encoder:
@@ -97,7 +97,7 @@ class SequenceHead(Layout, Neural):
     def _prepare(self, training: TrainingSet) -> tuple["Network", list[TrainingTask], "Forward"]:
         blocks = self.reads(training.blocks)
         examples, rows = self.examples(blocks)
-        reader, transform = Reader.fit(examples, blocks, self.components), TargetTransform.of(training.target)
+        reader, transform = Reader.fit(examples, blocks, self, self.components), TargetTransform.of(training.target)
         inputs, truth = reader(examples, blocks, self), transform.truth(training.target.values[rows])
         held_out = [self._held_out(training.inner.take(rows), seed) for seed in range(self.seeds)]
         tasks = [

@@ -6,10 +6,12 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary, ref
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from trimodal.learning.blocks import Block, Part
 from trimodal.learning.learner import Blocks
 from trimodal.learning.scaling import Scaler
+from trimodal.learning.sparse import Matrix, column_squares
 
 T = TypeVar("T")
 
@@ -31,7 +33,7 @@ class Stream:
     def of(cls, block: Block, row: int, tokens: str) -> "Stream":
         """Segments in which nothing was measured are left out."""
         if block.parts is None or tokens == "session":
-            return cls(block.values[row : row + 1], np.full(1, np.nan), np.zeros(1, dtype=int))
+            return cls(block.take(np.array([row])).values, np.full(1, np.nan), np.zeros(1, dtype=int))
         clocks = np.array([part.item for part in block.parts[row]])
         if tokens == "item":
             items = Block.from_parts(block.name, [[part] for part in block.parts[row]], block.scaling, block.names)
@@ -53,9 +55,9 @@ class Stream:
         return Stream(run_means(self.values, starts), times, self.clocks[starts])
 
 
-def unmeasured(tokens: np.ndarray) -> np.ndarray:
+def unmeasured(tokens: np.ndarray | csr_array) -> np.ndarray:
     """Marks the rows that hold nothing but NaN."""
-    return np.isnan(tokens).all(axis=1)
+    return np.isnan(tokens).all(axis=1) if isinstance(tokens, np.ndarray) else np.zeros(tokens.shape[0], bool)
 
 
 def condensed(values: np.ndarray, most: int) -> np.ndarray:
@@ -81,7 +83,7 @@ def once(blocks: Blocks, row: int, question: Hashable, answer: Callable[[], T]) 
     if len(held) < sum(block.present[row] for block in blocks):
         return answer()
     known = _remembered.setdefault(held[0][1][0], {})
-    shape = tuple((block.name, block.values.shape[1]) for block in blocks)
+    shape = tuple((block.name, block.width) for block in blocks)
     key = (question, shape, *((block.names, *map(ref, parts)) for block, parts in held))
     if key not in known:
         known[key] = answer()
@@ -105,21 +107,21 @@ class Projection:
     basis: np.ndarray | None = None
 
     @classmethod
-    def fit(cls, tokens: np.ndarray, scaling: str, components: int | None) -> "Projection":
+    def fit(cls, tokens: np.ndarray | csr_array, scaling: str, components: int | None) -> "Projection":
         """Rows with nothing measured play no part."""
         measured = tokens[~unmeasured(tokens)]
-        measured = measured if len(measured) else np.zeros((1, tokens.shape[1]))
+        measured = measured if measured.shape[0] else np.zeros((1, tokens.shape[1]))
         plain = cls(Scaler.fit(measured, scaling), tokens.shape[1])
         if scaling == "counts":  # how many there are depends on everybody's words, so it must not set the width
             components = components or _COUNT_COMPONENTS
         elif components is None or components >= plain.width:
             return plain
-        return replace(plain, width=components, basis=_principal(plain.scaler(measured), components))
+        return replace(plain, width=components, basis=_principal(plain.scaler.compact(measured), components))
 
-    def __call__(self, tokens: np.ndarray) -> np.ndarray:
-        result = np.zeros((len(tokens), self.width), dtype=np.float32)
+    def __call__(self, tokens: np.ndarray | csr_array) -> np.ndarray:
+        result = np.zeros((tokens.shape[0], self.width), dtype=np.float32)
         rows = np.flatnonzero(~unmeasured(tokens))
-        scaled = self.scaler(tokens[rows])
+        scaled = self.scaler.compact(tokens[rows])
         if self.basis is not None:
             result[rows] = scaled @ self.basis
         elif len(self.scaler.columns) == self.width:
@@ -137,13 +139,13 @@ class Projection:
         return cls(Scaler.restore(arrays), int(arrays["width"][0]), arrays.get("basis"))
 
 
-def _principal(scaled: np.ndarray, components: int) -> np.ndarray:
+def _principal(scaled: Matrix, components: int) -> np.ndarray:
     """Dims x components by randomised SVD, giving a mean variance of one. Columns beyond the rank are zero."""
     # scikit-learn's `randomized_svd` gives other signs and trailing components, which would change every network.
     basis = np.zeros((scaled.shape[1], components), dtype=np.float32)
-    if not scaled.any():
+    if not column_squares(scaled).any():
         return basis
-    scaled = scaled.astype(np.float32)
+    scaled = scaled.astype(np.float32) if isinstance(scaled, np.ndarray) else scaled
     probe = np.random.default_rng(0).standard_normal((scaled.shape[1], components + 8), dtype=np.float32)
     for _ in range(3):
         probe = scaled.T @ np.linalg.qr(scaled @ probe)[0]

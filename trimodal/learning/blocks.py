@@ -1,13 +1,20 @@
 """One encoder's features over the sessions of a corpus."""
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from itertools import repeat
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from trimodal.names import SystemName
 from trimodal.records import Features, measured_mean
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+_CELLS_AT_ONCE = 2**21
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +36,7 @@ class Part:
     def of(cls, features: Features, load: Callable[[], Features]) -> "Part":
         return cls(
             features.pooled(),
-            features.names,
+            features.names and tuple(map(sys.intern, features.names)),  # each text has thousands
             len(features.values),
             features.seconds,
             features.quality,
@@ -57,8 +64,8 @@ class Block:
     name: str
     """`modality@encoder`."""
     modality: str
-    values: np.ndarray
-    """Sessions x dims, pooled over segments and items; NaN where not measured."""
+    matrix: "np.ndarray | csr_array"
+    """`values` as they are held, which for counts is sparse."""
     present: np.ndarray
     quality: np.ndarray
     parts: np.ndarray | None = None
@@ -82,17 +89,30 @@ class Block:
         if names is None and (namings := {part.names for part in everything if part.names}):
             names = namings.pop() if len(namings) == 1 else tuple(sorted(set().union(*namings)))
         width = len(names) if names else len(everything[0].pooled) if everything else 0
-        align = _aligner(names, scaling)
-        values = np.full((len(sessions), width), np.nan, dtype=np.float32)
+        matrix = _summed(sessions, names, width) if scaling == "counts" else _averaged(sessions, names, width)
         quality = np.zeros(len(sessions))
         for row, session in enumerate(sessions):
             if session:
-                pooled = np.stack([align(part.pooled, part.names) for part in session])
-                weights = np.array([part.segments for part in session], dtype=float)
-                values[row] = weights @ pooled if scaling == "counts" else measured_mean(pooled, weights)
-                quality[row] = weights @ [part.quality for part in session] / weights.sum()
+                quality[row] = (weights := _weights(session)) @ [part.quality for part in session] / weights.sum()
         present = np.array([bool(session) for session in sessions], dtype=bool)
-        return cls(name, SystemName.parse(name).modality, values, present, quality, parts, names, scaling)
+        return cls(name, SystemName.parse(name).modality, matrix, present, quality, parts, names, scaling)
+
+    @property
+    def values(self) -> np.ndarray:
+        """Sessions x dims, pooled over segments and items; NaN where not measured. Counts are spelt out each time."""
+        if isinstance(self.matrix, np.ndarray):
+            return self.matrix
+        values = self.matrix.toarray()
+        values[~self.present] = np.nan
+        return values
+
+    @property
+    def width(self) -> int:
+        return self.matrix.shape[1]
+
+    def measured(self) -> "np.ndarray | csr_array":
+        """The rows of `matrix` that are present."""
+        return self.matrix[self.present]
 
     def __len__(self) -> int:
         return len(self.present)
@@ -107,7 +127,7 @@ class Block:
     def tokens(self, row: int) -> Segments:
         """The segments of one present session."""
         if self.parts is None:
-            return Segments(self.values[row : row + 1], np.full(1, np.nan), np.zeros(1, dtype=int))
+            return Segments(self.take(np.array([row])).values, np.full(1, np.nan), np.zeros(1, dtype=int))
         align = _aligner(self.names, self.scaling)
         items = [part.load() for part in self.parts[row]]
         return Segments(
@@ -121,7 +141,7 @@ class Block:
     def take(self, rows: np.ndarray) -> Self:
         parts = None if self.parts is None else self.parts[rows]
         return replace(
-            self, values=self.values[rows], present=self.present[rows], quality=self.quality[rows], parts=parts
+            self, matrix=self.matrix[rows], present=self.present[rows], quality=self.quality[rows], parts=parts
         )
 
     def keeping(self, kept: np.ndarray | bool) -> Self:
@@ -139,6 +159,42 @@ class Block:
             list(filter(keep, parts)) if there else [] for parts, there in zip(self.parts, self.present, strict=True)
         ]
         return Block.from_parts(self.name, sessions, self.scaling, names or self.names)
+
+
+def row_batches(rows: int, width: int) -> list[np.ndarray]:
+    """Runs of rows that are small even with their counts spelt out."""
+    return np.array_split(np.arange(rows), min(rows, rows * width // _CELLS_AT_ONCE) or 1)
+
+
+def _weights(session: Sequence[Part]) -> np.ndarray:
+    return np.array([part.segments for part in session], dtype=float)
+
+
+def _averaged(sessions: Sequence[Sequence[Part]], names: tuple[str, ...] | None, width: int) -> np.ndarray:
+    align, values = _aligner(names, "standard"), np.full((len(sessions), width), np.nan, dtype=np.float32)
+    for row, session in enumerate(sessions):
+        if session:
+            values[row] = measured_mean(np.stack([align(one.pooled, one.names) for one in session]), _weights(session))
+    return values
+
+
+def _summed(sessions: Sequence[Sequence[Part]], names: tuple[str, ...] | None, width: int) -> "csr_array":
+    from scipy.sparse import csr_array  # a worker that encodes has no need of it
+
+    places = {name: at for at, name in enumerate(names or ())}
+    counts, columns, ends = [np.zeros(0, np.float32)], [np.zeros(0, np.int32)], [0]
+    for session in sessions:
+        ends.append(ends[-1])
+        for part in session:
+            found = map(places.get, part.names, repeat(-1)) if names and part.names else range(len(part.pooled))
+            own = np.fromiter(found, np.int32)
+            kept = (own >= 0) & (part.pooled != 0)
+            counts.append(part.pooled[kept] * part.segments)
+            columns.append(own[kept])
+            ends[-1] += len(columns[-1])
+    matrix = csr_array((np.concatenate(counts), np.concatenate(columns), ends), (len(sessions), width), np.float32)
+    matrix.sum_duplicates()
+    return matrix
 
 
 def _aligner(names: tuple[str, ...] | None, scaling: str) -> Callable[[np.ndarray, tuple[str, ...] | None], np.ndarray]:

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csr_array
 
+from trimodal.learning.sparse import CentredSparse, Matrix, dense
 from trimodal.records import measured_mean
 
 _FARTHEST = 5.0
@@ -35,13 +37,14 @@ class Scaler:
     """A row of z-scores is shortened to this length."""
 
     @classmethod
-    def fit(cls, values: np.ndarray, scaling: str) -> "Scaler":
+    def fit(cls, values: np.ndarray | csr_array, scaling: str) -> "Scaler":
         if scaling == "counts":
-            documents = (values > 0).sum(axis=0)
+            counts = csr_array(values)
+            documents = np.bincount(counts.indices[counts.data > 0], minlength=counts.shape[1])
             columns = np.flatnonzero(documents > 1)
-            rarity = 1 + np.log((1 + len(values)) / (1 + documents[columns]))
+            rarity = 1 + np.log((1 + counts.shape[0]) / (1 + documents[columns]))
             uncentred = cls(columns, np.zeros(len(columns)), rarity, True)
-            return cls(columns, uncentred(values).mean(axis=0), rarity, True)
+            return cls(columns, uncentred.compact(counts).mean(axis=0), rarity, True)
         values = values.astype(float)
         centre = measured_mean(values)
         squares = (values - centre) ** 2
@@ -57,12 +60,22 @@ class Scaler:
         longest = max(_FARTHEST, _LARGEST_RMS * len(columns) ** 0.5)
         return cls(columns, centre[columns], 1 / spread[columns], False, longest)
 
-    def __call__(self, values: np.ndarray) -> np.ndarray:
-        kept = values if len(self.columns) == values.shape[-1] else values[..., self.columns]
+    def compact(self, values: np.ndarray | csr_array) -> Matrix:
+        """Scaled as by a call, but counts stay sparse."""
+        if not self.counts:
+            return self(values)
+        weighted = csr_array(values)[:, self.columns].astype(float)
+        weighted.data = np.log1p(weighted.data) * self.factor[weighted.indices]
+        length = np.sqrt(weighted.power(2).sum(axis=1))
+        weighted.data /= np.where(length > 0, length, 1).repeat(np.diff(weighted.indptr))
+        return CentredSparse(weighted, np.ones((len(length), 1)), self.centre[None])
+
+    def __call__(self, values: np.ndarray | csr_array) -> np.ndarray:
         if self.counts:
-            weighted = np.log1p(kept, dtype=float) * self.factor
-            length = np.linalg.norm(weighted, axis=-1, keepdims=True)
-            return weighted / np.where(length > 0, length, 1) - self.centre
+            rows = values if values.ndim == 2 else values.reshape(-1, values.shape[-1])
+            return dense(self.compact(rows)).reshape(*values.shape[:-1], len(self.columns))
+        values = dense(values)  # counts, if too few training people had any to fit a scaler on
+        kept = values if len(self.columns) == values.shape[-1] else values[..., self.columns]
         scaled = kept - self.centre
         scaled *= self.factor
         np.clip(scaled, -_FARTHEST, _FARTHEST, out=scaled)

@@ -34,7 +34,7 @@ def describe_run(plan: Plan, extraction: Extraction, experiment: Experiment) -> 
         "data": describe_data(corpus, extraction),
         "channels": {
             name: {
-                "dims": block.values.shape[1],
+                "dims": block.width,
                 "participants": int(corpus.sessions["participant"][block.present].nunique()),
                 "sessions": int(block.present.sum()),
                 "segments": sum(part.segments for parts in block.parts_by_session() for part in parts),

@@ -140,7 +140,9 @@ def _as_trained(
     sessions, names = len(corpus.sessions), saved["names"] and tuple(saved["names"])
     if found is None:
         empty = Block.from_parts(name, [()] * sessions, saved["scaling"], names)
-        return replace(empty, values=np.full((sessions, saved["width"]), np.nan, dtype=np.float32)), {}
+        if not names:
+            empty = replace(empty, matrix=np.full((sessions, saved["width"]), np.nan, dtype=np.float32))
+        return empty, {}
     is_ready = SystemName.parse(name).encoder == "ready"
     if is_ready and names and found.names and (lacking := sorted(set(names) - set(found.names))):
         raise UserError(
@@ -148,8 +150,8 @@ def _as_trained(
             "Add them, with NaN where they were not measured."
         )
     block = found.aligned(names) if found.names else found  # ready features without names go by position
-    if block.values.shape[1] != saved["width"]:
-        raise UserError(f"{name}: the data have {block.values.shape[1]} dims, but the model takes {saved['width']}.")
+    if block.width != saved["width"]:
+        raise UserError(f"{name}: the data have {block.width} dims, but the model takes {saved['width']}.")
     too_sparse = np.flatnonzero(block.present & (measured_proportion(block) < saved["measured"] / 2))
     unfit = dict.fromkeys(too_sparse.tolist(), f"it lacks most of the features that {name} was trained on")
     if block.modality == "text" and language and not is_ready:

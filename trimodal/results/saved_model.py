@@ -217,12 +217,14 @@ def _needed_recipe(recipe: Recipe, feature_sets: Sequence[FeatureSet], systems: 
 
 def _describe(feature_set: FeatureSet, block: Block, trained: np.ndarray) -> dict[str, Any]:
     measured = measured_proportion(block)[trained][block.present[trained]]
-    shape: dict[str, Any] = {"names": block.names, "width": block.values.shape[1], "scaling": block.scaling}
+    shape: dict[str, Any] = {"names": block.names, "width": block.width, "scaling": block.scaling}
     shape["origin"] = feature_set.decoder.common_origin(feature_set.sources.values())
     return shape | {"measured": float(measured.min()) if len(measured) else 1.0, "encoding": encoding(feature_set)}
 
 
 def measured_proportion(block: Block) -> np.ndarray:
+    if block.scaling == "counts":
+        return block.present.astype(float)
     return (~np.isnan(block.values)).mean(axis=1)
 
 

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from trimodal.cross_validation.folds import Experiment
 from trimodal.learning.learner import FEWEST_TRAINING_PEOPLE
 from trimodal.learning.scaling import Scaler
+from trimodal.learning.sparse import Matrix, column_squares, placed
 from trimodal.learning.target import outcomes_of
 from trimodal.stats.permutation.residuals import principal
 
@@ -25,19 +27,19 @@ class Components:
 
     features: np.ndarray
     """Principal components, the largest first, with a mean squared length of one."""
-    columns: np.ndarray
+    columns: Matrix
     """The scaled features themselves; of very many, those that vary most."""
     present: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray, scaling: str, present: np.ndarray) -> "Components":
+    def of(cls, values: np.ndarray | csr_array, scaling: str, present: np.ndarray) -> "Components":
         """`values` has the rows that are present."""
-        scaled = Scaler.fit(values, scaling)(values)
+        scaled = Scaler.fit(values, scaling).compact(values)
         scaled -= scaled.mean(axis=0)
         vectors, squares = principal(scaled)
-        components = (vectors * np.sqrt(squares * len(values) / (squares.sum() or 1)))[:, :MOST_COMPONENTS]
-        widest = np.argsort(-scaled.var(axis=0).round(9), kind="stable")[:_MOST_COLUMNS]
-        return cls(_placed(components, present), _placed(scaled[:, widest], present), present)
+        components = (vectors * np.sqrt(squares * len(scaled) / (squares.sum() or 1)))[:, :MOST_COMPONENTS]
+        widest = np.argsort(-(column_squares(scaled) / len(scaled)).round(9), kind="stable")[:_MOST_COLUMNS]
+        return cls(placed(components, present), placed(scaled.T[widest].T, present), present)
 
     @cached_property
     def curved(self) -> np.ndarray:
@@ -50,7 +52,7 @@ class Components:
         squares, vectors = np.linalg.eigh(kernel[landmarks])
         kept = squares > 1e-8 * squares.max()
         mapped = kernel @ (vectors[:, kept] / np.sqrt(squares[kept]))
-        return _placed(mapped - mapped.mean(axis=0), self.present)
+        return placed(mapped - mapped.mean(axis=0), self.present)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +92,7 @@ class PermutationData:
             block = experiment.blocks[name]
             present = block.present[rows]
             if len(np.unique(people[present])) >= FEWEST_TRAINING_PEOPLE:
-                components = Components.of(block.pooled()[rows[present]], block.scaling, present)
+                components = Components.of(block.matrix[rows[present]], block.scaling, present)
                 feature_sets.setdefault(block.modality, []).append(components)
         first = [fold for fold in experiment.folds if fold.repeat == experiment.folds[0].repeat]
         folds = [(np.isin(rows, fold.train), np.isin(rows, fold.test)) for fold in first]
@@ -98,9 +100,3 @@ class PermutationData:
         on_people = [(np.bincount(people, train) > 0, np.bincount(people, test) > 0) for train, test in asked]
         width = 2 if target.unordered else target.width
         return cls(feature_sets, rows, target.strata, width, people, folds, on_people, interactions, target.unordered)
-
-
-def _placed(values: np.ndarray, present: np.ndarray) -> np.ndarray:
-    placed = np.zeros((len(present), values.shape[1]))
-    placed[present] = values
-    return placed

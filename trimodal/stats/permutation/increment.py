@@ -12,6 +12,7 @@ from itertools import product
 import numpy as np
 from scipy import sparse
 
+from trimodal.learning.sparse import dense
 from trimodal.stats.covariates import Terms, further_terms, without
 from trimodal.stats.increments import IncrementTest
 from trimodal.stats.permutation.data import MOST_COMPONENTS, Components, PermutationData
@@ -107,11 +108,11 @@ def _scores(
     covariates = [*terms.values(), *(one.present[:, None] * 1.0 for one in others if not one.present[rows].all())]
     covariates = [columns[rows] for columns in covariates]
     further = [columns[rows] for columns in further_terms(terms)]
-    single = np.hstack([own.features[rows, :0], *(one.columns[rows] for one in adjusting)])
+    single = np.hstack([own.features[rows, :0], *(dense(one.columns[rows]) for one in adjusting)])
     sources = [source[rows] for one in adjusting for source in (one.features, one.curved)]
     if len(adjusting) > 1:
         sources.append(np.hstack([one.features[rows] for one in adjusting]))
-    tested = [(own.columns if own.columns.shape[1] <= MOST_COMPONENTS else own.features)[rows]]
+    tested = [dense((own.columns if own.columns.shape[1] <= MOST_COMPONENTS else own.features)[rows])]
     for partner in others if data.interactions else ():
         products = own.features[rows, :_INTERACTING, None] * partner.features[rows, None, :_INTERACTING]
         tested.append(products.reshape(len(rows), -1))

@@ -10,6 +10,7 @@ from math import comb
 
 import numpy as np
 
+from trimodal.learning.sparse import Matrix, gram
 from trimodal.stats.covariates import FURTHER_P, beta_p, curve, orthonormal, without
 
 Level = Callable[[np.ndarray], np.ndarray]
@@ -202,10 +203,10 @@ def _single_features(candidates: np.ndarray, outcomes: Sequence[tuple[_Ridge, np
     return best[1]
 
 
-def principal(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def principal(columns: Matrix) -> tuple[np.ndarray, np.ndarray]:
     """Principal components of unit length and their sums of squares, the largest first, by the smaller Gram matrix."""
     wide = len(columns) <= columns.shape[1]
-    squares, vectors = np.linalg.eigh(columns @ columns.T if wide else columns.T @ columns)
+    squares, vectors = np.linalg.eigh(gram(columns if wide else columns.T))
     kept = np.flatnonzero(squares > 1e-10 * max(squares.max(initial=0), 1))[::-1]
     return vectors[:, kept] if wide else columns @ (vectors[:, kept] / np.sqrt(squares[kept])), squares[kept]
 
