@@ -158,8 +158,9 @@ def _probed(
             raise_if_machine_failed(error, sources[at].place)
             return f"it cannot be read: {getattr(error, 'strerror', None) or repr(error)}"
 
-    results = {at: probe(at) for at in sources if not decoders[names[at]].thread_safe}
-    rest = [at for at in sources if at not in results]
+    by_file = sorted(sources, key=lambda at: sources[at].place)  # so that a file is read once for all of its spans
+    results = {at: probe(at) for at in by_file if not decoders[names[at]].thread_safe}
+    rest = [at for at in by_file if at not in results]
     results |= zip(rest, progress(map_on_threads(probe, rest, cpu_count()), len(rest), "Checking"), strict=True)
     seconds, problems = {}, []
     for at in sources:

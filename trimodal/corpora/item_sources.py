@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,10 @@ from trimodal.corpora.features.files import is_feature_table
 from trimodal.corpora.features.tables import TABLE
 from trimodal.corpora.recordings import OPEN_END, Finder, source_of, within
 from trimodal.errors import UnusableError, UserError, raise_if_machine_failed, suggest
-from trimodal.media.speech.fit import check_turns_fit
+from trimodal.media.speech.fit import Misfit, find_misfit, refuse_misfit
 from trimodal.media.text import WRITTEN
 from trimodal.media.text.formats.names import PARTICIPANT
-from trimodal.media.text.turns import Turn, name_key, read_turns, speaker_spans, spoken_by
+from trimodal.media.text.turns import name_key, read_turns, speaker_spans, spoken_by
 from trimodal.records import Source, Spans
 from trimodal.tables import is_blank
 
@@ -31,6 +31,26 @@ _CHANNELS = {"left": 1, "l": 1, "right": 2, "r": 2}
 _PLACES = ("largest", "left", "right", "centre")
 
 
+class _Conversation:
+    """A file's turns, and what every row that takes a span of it needs to know."""
+
+    def __init__(self, source: Source) -> None:
+        self.turns = turns = read_turns(source)
+        self.names = {turn.speaker for turn in turns}
+        self.speakers = set(map(name_key, self.names)) - {""}
+        self.with_words = {name_key(name) for name in {turn.speaker for turn in turns if turn.text} - {""}}
+        self.has_words = any(turn.text for turn in turns)
+        self.timed = bool(turns) and turns[0].timed
+        self.spoken_by = cache(partial(spoken_by, turns))
+        self.spans = cache(partial(speaker_spans, turns))
+        self._misfits: dict[str, Misfit | None] = {}
+
+    def check_fit(self, audio: Source) -> None:
+        if audio.place not in self._misfits:
+            self._misfits[audio.place] = find_misfit(self.turns, audio)
+        refuse_misfit(self._misfits[audio.place], audio.spans)
+
+
 class RowReader:
     """Gives items their sources, and collects what goes wrong on the way."""
 
@@ -40,7 +60,7 @@ class RowReader:
         self._finder = Finder(root)
         self._modalities = modalities
         self._is_table = cache(is_feature_table)
-        self._turns: dict[tuple[Any, ...], list[Turn]] = {}
+        self._conversations: dict[tuple[Any, ...], _Conversation] = {}
 
     def with_sources(self, item: Item, row: Mapping[str, str], times: Mapping[str, float]) -> Item:
         listed = {name: cell for name, cell in row.items() if not is_blank(cell)}
@@ -87,6 +107,14 @@ class RowReader:
             sources["speech.features"] = replace(table, spans=sources["speech"].spans)
         return replace(item, sources=sources)
 
+    def _conversation(self, source: Source, keep: bool) -> _Conversation:
+        """`keep` it where other rows are likely to name the same file."""
+        if not (keep and source.path):
+            return _Conversation(source)
+        if (key := (source.path, *source.options.items())) not in self._conversations:
+            self._conversations[key] = _Conversation(source)
+        return self._conversations[key]
+
     def _names_a_file(self, cell: str) -> bool:
         """A `transcript` cell holds the words themselves, or else a file's name."""
         if _NAMES_A_FILE.fullmatch(cell):
@@ -98,7 +126,7 @@ class RowReader:
         speaker, text = listed.get("speaker", ""), sources["text"]
         named = _with_option(text, "speaker", speaker) if speaker else text
         try:
-            turns = read_turns(named)
+            said = self._conversation(named, keep=text.spans is not None)
         except (UnusableError, OSError) as error:  # the decoder reports the text
             raise_if_machine_failed(error, text.place)
             sources["text"] = named
@@ -106,8 +134,7 @@ class RowReader:
                 del sources["speech"]
                 self._report(item, "speech", text.place, f"the participant's turns cannot be read: {error}")
             return
-        speakers = {name_key(turn.speaker) for turn in turns} - {""}
-        timed = any(turn.timed for turn in turns)
+        speakers, timed = said.speakers, said.timed
         # `speaker` may be meant for the `turns` file or for a voice in the audio, or may only repeat the id.
         meant_elsewhere = not timed and ("turns" in listed or speaker == item.participant)
         if not speakers and (not speaker or meant_elsewhere or (_VOICE.fullmatch(speaker) and _has_audio(sources))):
@@ -116,9 +143,9 @@ class RowReader:
         else:
             sources["text"] = named
             speaker = speaker or (PARTICIPANT if PARTICIPANT in speakers and len(speakers) > 1 else "")
-            sources |= _others_words(text, turns, speaker)
+            sources |= _others_words(text, said, speaker)
             if speaker and timed and "turns" not in listed:
-                self._keep_own_speech(item, sources, turns, speaker, text.place or item.place, "transcript")
+                self._keep_own_speech(item, sources, said, speaker, text.place or item.place, "transcript")
                 return
         if "turns" not in listed and name_key(speaker) not in speakers:
             _ask_for_voice(item, sources, speaker)
@@ -137,34 +164,38 @@ class RowReader:
         audio = sources["speech"].path if _has_audio(sources) else None
         options = {"speaker": speaker, "recording": audio.stem if audio else None}
         try:
-            if (key := (path, *options.values())) not in self._turns:
-                self._turns[key] = read_turns(Source("transcript", path, options=options))
-            turns = self._turns[key]
-            if not any(turn.timed or turn.speaker for turn in turns):
+            said = self._conversation(Source("transcript", path, options=options), keep=True)
+            if not (said.timed or any(said.names)):
                 raise UnusableError("it gives neither times nor speakers")
-            speaker = speaker or _only_speaker(turns, item)
-            spoken_by(turns, speaker)
+            speaker = speaker or _only_speaker(said.names, item)
+            said.spoken_by(speaker)
         except (UnusableError, OSError) as error:
             raise_if_machine_failed(error, str(path))
             sources.pop(modality, None)
             self._report(item, modality, path, f"{described}: {error}")
             return
-        if turns[0].timed and not self._keep_own_speech(item, sources, turns, speaker, path, described):
+        if said.timed and not self._keep_own_speech(item, sources, said, speaker, path, described):
             return
-        if not has_text and any(turn.text for turn in turns):
+        if not has_text and said.has_words:
             sources["text"] = Source("transcript", path, spans=span, options={"speaker": speaker})
-            sources |= _others_words(sources["text"], turns, speaker)
+            sources |= _others_words(sources["text"], said, speaker)
 
     def _keep_own_speech(
-        self, item: Item, sources: dict[str, Source], turns: list[Turn], speaker: str, path: Path | str, described: str
+        self,
+        item: Item,
+        sources: dict[str, Source],
+        said: _Conversation,
+        speaker: str,
+        path: Path | str,
+        described: str,
     ) -> bool:
         """Narrow the row's speech to the speaker's turns. Where they do not fit it, leave it out and return False."""
         if not _has_audio(sources):
             return True
         speech = sources.pop("speech")
         try:
-            own, others = (within(spans, speech.spans) for spans in speaker_spans(turns, speaker))
-            check_turns_fit(turns, speech)
+            own, others = (within(speech.spans, spans) if speech.spans else spans for spans in said.spans(speaker))
+            said.check_fit(speech)
             if not own:
                 cause = "does not speak in it between `start` and `end`" if speech.spans else "has no turn with times"
                 raise UnusableError(f"'{speaker}' {cause}")
@@ -205,10 +236,9 @@ def _ask_for_voice(item: Item, sources: dict[str, Source], speaker: str) -> None
         sources["speech"] = _with_option(sources["speech"], "speaker", speaker)
 
 
-def _others_words(text: Source, turns: Sequence[Turn], speaker: str) -> dict[str, Source]:
+def _others_words(text: Source, said: _Conversation, speaker: str) -> dict[str, Source]:
     """What the other speakers say, for the interviewer shortcut."""
-    speakers = {name_key(turn.speaker) for turn in turns if turn.speaker and turn.text}
-    if name_key(speaker) not in speakers or len(speakers) < 2:
+    if name_key(speaker) not in said.with_words or len(said.with_words) < 2:
         return {}
     return {"text.interviewer": replace(text, options={"speaker": speaker, "others": True})}
 
@@ -240,8 +270,7 @@ def _span(times: Mapping[str, float], place: str) -> Spans | None:
     return ((start, end),) if given else None
 
 
-def _only_speaker(turns: list[Turn], item: Item) -> str:
-    names = {turn.speaker for turn in turns}
+def _only_speaker(names: set[str], item: Item) -> str:
     if PARTICIPANT in map(name_key, names):
         return PARTICIPANT
     if len(names) > 1:

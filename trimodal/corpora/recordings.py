@@ -130,11 +130,10 @@ def within(spans: Spans, windows: Spans | None) -> Spans:
     """The parts of `spans` that lie inside `windows`. None is all time."""
     if windows is None:
         return spans
-    ends = [high for _, high in windows]
     pieces = []
     for start, end in spans:
-        at = bisect_right(ends, start)
+        at = bisect_right(windows, start, key=lambda window: window[1])
         while at < len(windows) and windows[at][0] < end:
-            pieces.append((max(start, windows[at][0]), min(end, ends[at])))
+            pieces.append((max(start, windows[at][0]), min(end, windows[at][1])))
             at += 1
     return tuple(pieces)

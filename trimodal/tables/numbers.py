@@ -38,6 +38,8 @@ _NOT_A_NUMBER = _BLANK | {"none"} | {word.casefold() for word in _UNMEASURED}
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)")
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+((?![{mark}])[.,]\d+)?") for mark in ",. "}
 _TOP_BYTES = 2**16
+_BLOCK_BYTES, _BLOCK_BYTES_A_COLUMN = 2**20, 2**12
+"""Each column of each block has a cost of its own, so a wide table is read in larger blocks."""
 _MOST_VALUES = 500_000_000
 
 
@@ -138,7 +140,10 @@ def _read_regular(
     mark = "," if delimiter != "," and any("," in cell for _, row in rows[-2:] for cell in row) else "."
     types = {str(at): pa.float64() for at in chosen.values()}
     reading = csv.ReadOptions(
-        use_threads=False, skip_rows=number if header else number - 1, column_names=list(map(str, range(len(cells))))
+        use_threads=False,
+        block_size=max(_BLOCK_BYTES, _BLOCK_BYTES_A_COLUMN * len(chosen)),
+        skip_rows=number if header else number - 1,
+        column_names=list(map(str, range(len(cells)))),
     )
     converting = csv.ConvertOptions(
         column_types=types, include_columns=list(types), null_values=_PRINTED_BLANKS, decimal_point=mark

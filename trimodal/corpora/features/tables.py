@@ -3,19 +3,25 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
+from trimodal import __version__
+from trimodal.cache.disk import DiskCache
 from trimodal.corpora.corpus import Item, Problem
 from trimodal.corpora.features.columns import DEMOGRAPHIC, LABEL, QUESTIONNAIRE, copies_of, reasons_by_value
 from trimodal.corpora.features.files import FeatureFile, read_feature_file
 from trimodal.corpora.paths import Owner, People, path_parts, visit_among, visit_key, without, words_of
 from trimodal.errors import UnusableError, UserError
-from trimodal.media.base import within
-from trimodal.records import Source, measured_mean
+from trimodal.files import file_state
+from trimodal.media.sources import HASH_EVERY_TIME_BELOW, content_digest
+from trimodal.media.spans import positions_within
+from trimodal.records import Source, Spans, measured_mean
 from trimodal.summary import listed
 from trimodal.tables import TableError, normalise_name
 from trimodal.terminal import counted, progress
@@ -25,6 +31,38 @@ TABLE = "table"
 _STILL = re.compile(r".*\.(png|jpe?g|bmp|tiff?)", re.IGNORECASE)
 _MOST_CROWDED = 0.1
 _MOST_NAMES_SHOWN = 12
+_READING_VERSION = 1
+"""Part of the cache key of summarised frames. Raise it when a file would give other features than before."""
+
+Whose = tuple[str, str | None, str, tuple[str, ...], bool]
+"""The arguments of `TableIndex.rows`."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Recording:
+    """The rows of a table that are one recording's."""
+
+    table: FeatureFile
+    rows: np.ndarray
+
+    @cached_property
+    def has_frames(self) -> bool:
+        return self.table.frames is not None and len(np.unique(self.table.frames[self.rows])) > 1
+
+    @cached_property
+    def _by_time(self) -> tuple[np.ndarray, np.ndarray]:
+        if self.table.seconds is None:
+            raise UnusableError("it has no times, so the span cannot be taken from it. Add `time`, in seconds")
+        rows = self.rows[np.argsort(self.table.seconds[self.rows], kind="stable")]
+        return rows, self.table.seconds[rows]
+
+    def within(self, spans: Spans | None) -> np.ndarray:
+        if spans is None:
+            return self.rows
+        rows, seconds = self._by_time
+        if not len(rows := np.sort(rows[positions_within(seconds, spans)])):
+            raise UnusableError("it has no frame within the participant's span or turns")
+        return rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,25 +185,14 @@ def _read_all(
     taken: dict[str, dict[tuple[int, str], _Taken]] = defaultdict(dict)
     problems = []
     for path, own in progress(users.items(), len(users), "Reading feature tables"):
-        is_shared = len({items[at].participant for at, *_ in own}) > 1
-        index: TableIndex | TableError
-        try:
-            index = TableIndex(read_feature_file(path, path.name), people)
-        except TableError as error:
-            if is_shared:
-                raise
-            index = error
-        if is_shared and isinstance(index, TableIndex) and index.owners is None:
-            raise UserError(f"{path.name}: no column says whose each row is. Name that column `participant`.")
+        table = _Table(path, people, {items[at].participant for at, *_ in own})
         for at, slot, part in own:
             item = items[at]
+            stems = tuple(one.path.stem for one in item.sources.values() if one.path and one.kind != TABLE)
+            session = item.session if named_sessions else None
+            whose = item.participant, session, item.task, stems, sessions[item.participant] == 1
             try:
-                if isinstance(index, TableError):
-                    raise UnusableError(str(index).removeprefix(path.name).lstrip(":, "))
-                stems = [one.path.stem for one in item.sources.values() if one.path and one.kind != TABLE]
-                session = item.session if named_sessions else None
-                rows = index.rows(item.participant, session, item.task, stems, sessions[item.participant] == 1)
-                taken[part.options["column"]][at, slot] = _take(index, np.array(rows), item.sources[slot])
+                taken[part.options["column"]][at, slot] = table.take(whose, item.sources[slot])
             except UnusableError as error:
                 reason = f"{item.place}: feature table '{path.name}': {error}"
                 problems.append(item.problem(reason, slot.partition(".")[0], str(path)))
@@ -176,18 +203,58 @@ def _read_all(
     return taken, problems
 
 
-def _take(index: TableIndex, rows: np.ndarray, source: Source) -> _Taken:
-    """Rows of summaries as they are. Frames give their mean and SD, for each recording."""
-    table = index.table
-    recordings: dict[tuple[str, ...], list[int]] = defaultdict(list)
-    if index.owners and table.frames is not None:
-        for row in rows.tolist():
-            recordings[tuple(cells[row] for cells in table.keys.values())].append(row)
-    groups = list(map(np.array, recordings.values())) or [rows]
-    if table.frames is None or all(len(np.unique(table.frames[group])) < 2 for group in groups):
-        return _Taken(table.names, table.values[rows], table.set_aside, table.frames is not None)
-    frames = [table.values[_own_frames(table, group, source)] for group in groups]
-    return _summarised(table.names, frames, table.set_aside)
+class _Table:
+    """Reads its file once at most. The summaries of a long table of one person's frames are kept in the cache."""
+
+    def __init__(self, path: Path, people: People, users: set[str]) -> None:
+        self._path, self._people, self._is_shared = path, people, len(users) > 1
+        self._found: dict[Whose | None, tuple[np.ndarray, list[_Recording]]] = {}
+        self._cache: DiskCache | None = None
+        if self._is_shared:
+            if isinstance(self._index, TableIndex) and self._index.owners is None:
+                raise UserError(f"{path.name}: no column says whose each row is. Name that column `participant`.")
+            return
+        with suppress(OSError):  # reading it will say why
+            if path.stat().st_size >= HASH_EVERY_TIME_BELOW:
+                self._state = file_state(path)
+                self._cache = DiskCache.of(content_digest(Source(TABLE, path)))
+                self._cache.claim(*users)
+
+    def take(self, whose: Whose, source: Source) -> _Taken:
+        """Rows of summaries as they are. Frames give their mean and SD, for each recording."""
+        key = ["frames", __version__, _READING_VERSION, source.spans, source.options.get("follow")]
+        if self._cache and (entry := self._cache.get(key)):
+            return _Taken(tuple(entry[0]["names"]), entry[1]["values"], entry[0]["set_aside"])
+        if isinstance(index := self._index, TableError):
+            raise UnusableError(str(index).removeprefix(self._path.name).lstrip(":, "))
+        table, (rows, recordings) = index.table, self._recordings(index, whose)
+        if not any(one.has_frames for one in recordings):
+            return _Taken(table.names, table.values[rows], table.set_aside, table.frames is not None)
+        frames = [table.values[_own_frames(table, one.within(source.spans), source)] for one in recordings]
+        taken = _summarised(table.names, frames, table.set_aside)
+        # Where the table says whose its rows are, they depend on the rest of the manifest.
+        if self._cache and index.owners is None and file_state(self._path) == self._state:
+            self._cache.put(key, {"names": taken.names, "set_aside": taken.set_aside}, {"values": taken.values})
+        return taken
+
+    @cached_property
+    def _index(self) -> TableIndex | TableError:
+        try:
+            return TableIndex(read_feature_file(self._path, self._path.name), self._people)
+        except TableError as error:
+            if self._is_shared:
+                raise
+            return error
+
+    def _recordings(self, index: TableIndex, whose: Whose) -> tuple[np.ndarray, list[_Recording]]:
+        if (key := whose if index.owners else None) not in self._found:
+            table, rows = index.table, index.rows(*whose)
+            groups: dict[tuple[str, ...], list[int]] = defaultdict(list)
+            if index.owners and table.frames is not None:
+                for row in rows:
+                    groups[tuple(cells[row] for cells in table.keys.values())].append(row)
+            self._found[key] = np.array(rows), [_Recording(table, np.array(one)) for one in groups.values() or [rows]]
+        return self._found[key]
 
 
 def _summarised(columns: Sequence[str], recordings: Sequence[np.ndarray], set_aside: Mapping[str, str]) -> _Taken:
@@ -204,13 +271,8 @@ def _summarised(columns: Sequence[str], recordings: Sequence[np.ndarray], set_as
 
 
 def _own_frames(table: FeatureFile, rows: np.ndarray, source: Source) -> np.ndarray:
-    """Those within the participant's spans, that were measured, and of the participant's face."""
+    """Those that were measured, and of the participant's face."""
     assert table.frames is not None
-    if source.spans is not None:
-        if table.seconds is None:
-            raise UnusableError("it has no times, so the span cannot be taken from it. Add `time`, in seconds")
-        if not len(rows := rows[within(table.seconds[rows], source.spans)]):
-            raise UnusableError("it has no frame within the participant's span or turns")
     if "success" in table.names:
         rows = rows[table.values[rows, table.names.index("success")] != 0]
     if "FaceRectX" not in table.names:

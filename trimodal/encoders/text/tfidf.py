@@ -1,8 +1,9 @@
 """Hashed n-gram counts. The head weights them, on training people only."""
 
+from collections.abc import Sequence
 from functools import cache
-from itertools import chain
-from typing import ClassVar, Literal
+from itertools import chain, pairwise
+from typing import ClassVar, Literal, cast
 
 import numpy as np
 from pydantic import Field
@@ -12,7 +13,7 @@ from trimodal.encoders.base import Gather, Sink
 from trimodal.encoders.text.base import TextEncoder, confidence, extent
 from trimodal.media.text.turns import Turn
 from trimodal.media.text.words import words
-from trimodal.records import Features
+from trimodal.records import Features, Missing
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
@@ -28,20 +29,29 @@ class Tfidf(TextEncoder):
     """N-grams are hashed into this many counts, so that no word is stored."""
 
     def open(self) -> Sink:
-        return Gather(self._count)
+        return Gather(lambda turns: self._count([turns])[0])
 
-    def _count(self, turns: list[Turn]) -> Features:
-        spoken = [words(turn.text) for turn in turns]
+    def finish_all(self, sinks: Sequence[Sink]) -> list[Features | Missing]:
+        return self._count([cast(Gather, sink).chunks for sink in sinks])
+
+    def _count(self, texts: Sequence[Sequence[Turn]]) -> list[Features | Missing]:
+        spoken = [words(turn.text) for turns in texts for turn in turns]
         singles = np.fromiter(map(xxh3_64_intdigest, map(str.encode, chain.from_iterable(spoken))), np.uint64)
-        turn_of = np.arange(len(turns)).repeat([len(said) for said in spoken])
-        found, running = [singles], singles
-        for extra in range(1, self.longest):
-            running = running[:-1] * _MIX + singles[extra:]
-            found.append(running[turn_of[:-extra] == turn_of[extra:]])
-        hashed = (np.concatenate(found) >> 32).astype(np.uint32) % self.buckets
-        buckets, counts = np.unique(hashed, return_counts=True)
-        names = tuple(_bucket_names(self.buckets)[buckets])
-        return Features(counts[None].astype(np.float32), extent(turns), names, confidence(turns))
+        turn_of = np.arange(len(spoken)).repeat([len(said) for said in spoken])
+        # Each text has a range of buckets of its own, so that one sort counts them all.
+        starts = np.arange(len(texts) + 1) * self.buckets
+        start_of = starts[:-1].repeat([len(turns) for turns in texts])[turn_of]
+        found, running = [], singles
+        for extra in range(self.longest):
+            running = running[:-1] * _MIX + singles[extra:] if extra else singles
+            hashed = start_of[extra:] + (running >> 32).astype(np.uint32) % self.buckets
+            found.append(hashed[turn_of[: len(running)] == turn_of[extra:]])
+        buckets, counts = np.unique(np.concatenate(found), return_counts=True)
+        names, values = _bucket_names(self.buckets)[buckets % self.buckets].tolist(), counts[None].astype(np.float32)
+        return [
+            Features(values[:, first:last], extent(turns), tuple(names[first:last]), confidence(turns))
+            for turns, (first, last) in zip(texts, pairwise(buckets.searchsorted(starts).tolist()), strict=True)
+        ]
 
 
 @cache

@@ -11,7 +11,7 @@ from pydantic import Field, field_validator
 from trimodal.cache.models import ModelRef
 from trimodal.errors import UnusableError, raise_if_machine_failed
 from trimodal.media.archives import is_quick
-from trimodal.media.base import Decoder, Request, within
+from trimodal.media.base import Decoder, Request
 from trimodal.media.face.participant import Clues
 from trimodal.media.face.track import FACE_MODEL, Follow, Track, TrackerName, Tracking, frame_seconds, require_face
 from trimodal.media.sources import open_source
@@ -98,7 +98,6 @@ class FaceDecoder(Decoder):
         from trimodal.media.face.tables import read_track
 
         track, remark = read_track(source, Clues.of(source, self.follow), landmarks)
-        track = track if source.spans is None else track[within(track.times, source.spans)]
         if not len(track):
             raise UnusableError("none of its frames lies in the participant's spans")
         require_face(len(track), track.success.sum())

@@ -1,10 +1,9 @@
 """Tracks from tables: OpenFace 2 and its variants, DAIC-WOZ's CLNF files, and those of `trimodal track`."""
 
 import re
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
-from threading import Lock
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,8 @@ from trimodal.media.face.people import Person
 from trimodal.media.face.table_people import TablePeople
 from trimodal.media.face.track import BLENDSHAPES, GAZE, PICTURE, POSE, USUAL_68, Track
 from trimodal.media.sources import open_source
-from trimodal.records import Source
+from trimodal.media.spans import SpanMemory, positions_within
+from trimodal.records import Source, Spans
 from trimodal.tables import read_numeric_table
 
 _CLOCK = ("frame", "face_id", "timestamp", "confidence", "success", "quality")
@@ -32,43 +32,24 @@ _POINTS = {*range(68), *USUAL_68}
 _FAILED_UNIT = -10
 _MOST_DISORDER = 0.02
 _SLOWEST_RATE, _FASTEST_RATE = 0.25, 300
-_TABLES_REMEMBERED = 4
 
-_looking_up = Lock()
+_tables = SpanMemory["_Table"](4)
 
 
 def read_track(source: Source, clues: Clues, landmarks: bool) -> tuple[Track, str]:
-    """The participant in the whole of an `openface` or `clnf` source, and a remark. Landmarks are read on request."""
-    table = _Table() if source.spans is None else _remembered(_stamp(source), landmarks)
-    return table.track(source, clues, landmarks)
+    """The participant in the spans of an `openface` or `clnf` source, and a remark. Landmarks are read on request."""
+    track, remark = _tables.get(source, landmarks, partial(_Table, source, landmarks)).track(source.spans, clues)
+    return track if source.spans is None else track[positions_within(track.times, source.spans)], remark
 
 
 class _Table:
-    """Reads its source once, however many spans of it are asked for, and on however many threads."""
+    """A whole table, and the tracks of those people in it who have been asked for."""
 
-    def __init__(self) -> None:
-        self._lock = Lock()
-        self._faces: TablePeople | None = None
-        self._tracks: dict[Person | None, Track] = {}
-
-    def track(self, source: Source, clues: Clues, landmarks: bool) -> tuple[Track, str]:
-        with self._lock:
-            if not self._tracks and self._faces is None:
-                self._load(source, landmarks)
-            if self._faces is None:
-                return self._tracks[None], ""
-            people = self._faces.people
-            if source.spans:  # a long file can hold several sessions, with other people in each
-                start, end = source.spans[0][0], source.spans[-1][1]
-                people = [person for person in people if person.start < end and person.end >= start] or people
-            person, remark = find_participant(people, self._faces.clock, clues)
-            if person not in self._tracks:
-                self._tracks[person] = _track(self._faces.rows_of(person))
-            return self._tracks[person], remark
-
-    def _load(self, source: Source, landmarks: bool) -> None:
+    def __init__(self, source: Source, landmarks: bool) -> None:
         rows = _read_clnf(source, landmarks) if source.kind == "clnf" else _read(source, "", landmarks)
         _check_rate(rows)
+        self._faces: TablePeople | None = None
+        self._tracks: dict[Person | None, Track] = {}
         if source.kind == "openface" and "jawOpen" not in rows:  # the other tables hold one person by their making
             faces = TablePeople(rows)
             if faces.people:
@@ -77,23 +58,17 @@ class _Table:
             rows = faces.rows_of(None)
         self._tracks[None] = _track(rows)
 
-
-@lru_cache(_TABLES_REMEMBERED)
-def _table_for(stamp: Hashable, landmarks: bool) -> _Table:
-    return _Table()
-
-
-def _remembered(stamp: Hashable, landmarks: bool) -> _Table:
-    with _looking_up:
-        return _table_for(stamp, landmarks)
-
-
-def _stamp(source: Source) -> Hashable:
-    """Equal for sources that read the same files, while those stay unchanged."""
-    assert source.path is not None
-    status = source.path.stat()
-    file = source.path, source.member, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    return source.kind, file, *map(_stamp, source.companions)
+    def track(self, spans: Spans | None, clues: Clues) -> tuple[Track, str]:
+        if self._faces is None:
+            return self._tracks[None], ""
+        people = self._faces.people
+        if spans:  # a long file can hold several sessions, with other people in each
+            start, end = spans[0][0], spans[-1][1]
+            people = [person for person in people if person.start < end and person.end >= start] or people
+        person, remark = find_participant(people, self._faces.clock, clues)
+        if person not in self._tracks:
+            self._tracks[person] = _track(self._faces.rows_of(person))
+        return self._tracks[person], remark
 
 
 def _standard_name(table: str, landmarks: bool, written: str) -> str | None:

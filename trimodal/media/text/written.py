@@ -1,16 +1,22 @@
 """The participant's words in a written source."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+
+import numpy as np
 
 from trimodal.errors import UnusableError
+from trimodal.media.spans import SpanMemory, positions_within
 from trimodal.media.text.formats.names import PARTICIPANT, is_interviewer
 from trimodal.media.text.turns import Turn, name_key, read_turns, spoken_by
 from trimodal.media.text.words import has_words, in_one_script
-from trimodal.records import Source
+from trimodal.records import Source, Spans
 
 READING_VERSION = 2
 """Part of the cache key of written text. Raise it when a file would give other words than before."""
+_OPTIONS = ("speaker", "others", "everyone", "offset", "recording")
+"""Those of a source that choose its turns."""
+
+_transcripts = SpanMemory[tuple[list[Turn], np.ndarray, np.ndarray]](8)
 
 
 def written_turns(source: Source, language: str | None) -> list[Turn]:
@@ -18,19 +24,32 @@ def written_turns(source: Source, language: str | None) -> list[Turn]:
 
     With the option `others` they are the other named speakers' instead, and with `everyone` all of them.
     """
+    turns = _speakers_turns(source) if source.spans is None else _turns_within(source, source.spans)
+    return with_words((tidied(turn, language) for turn in turns), "it holds no words of the participant")
+
+
+def _speakers_turns(source: Source) -> list[Turn]:
     turns = read_turns(source)
     speaker = source.options.get("speaker")
     if source.options.get("others"):
-        turns = [turn for turn in turns if turn.speaker and name_key(turn.speaker) != name_key(speaker or "")]
-    elif not source.options.get("everyone") and (speaker := speaker or participant_among(turns)):
-        turns = spoken_by(turns, speaker) if turns else []
-    if source.spans is not None:
-        turns = [
-            turn
-            for turn in turns
-            if not turn.timed or any(start <= (turn.start + turn.end) / 2 < end for start, end in source.spans)
-        ]
-    return with_words((tidied(turn, language) for turn in turns), "it holds no words of the participant")
+        return [turn for turn in turns if turn.speaker and name_key(turn.speaker) != name_key(speaker or "")]
+    if not source.options.get("everyone") and (speaker := speaker or participant_among(turns)):
+        return spoken_by(turns, speaker) if turns else []
+    return turns
+
+
+def _turns_within(source: Source, spans: Spans) -> list[Turn]:
+    """Those whose middle lies in the spans, or all if they have no times."""
+
+    def read() -> tuple[list[Turn], np.ndarray, np.ndarray]:
+        turns = _speakers_turns(source)
+        middles = np.array([(turn.start + turn.end) / 2 for turn in turns])
+        return turns, middles.argsort(), np.sort(middles)
+
+    turns, order, middles = _transcripts.get(source, tuple(map(source.options.get, _OPTIONS)), read)
+    if not turns or not turns[0].timed:
+        return turns
+    return [turns[at] for at in np.sort(order[positions_within(middles, spans)])]
 
 
 def participant_among(turns: Sequence[Turn]) -> str:
@@ -49,7 +68,8 @@ def participant_among(turns: Sequence[Turn]) -> str:
 
 
 def tidied(turn: Turn, language: str | None) -> Turn:
-    return replace(turn, text=in_one_script(" ".join(turn.text.split()), language), language=language)
+    text = in_one_script(" ".join(turn.text.split()), language)
+    return Turn(turn.start, turn.end, turn.speaker, text, turn.confidence, turn.scrubbed, language)
 
 
 def with_words(turns: Iterable[Turn], reason: str) -> list[Turn]:

@@ -3,14 +3,17 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from trimodal.errors import UnusableError
+from trimodal.files import file_state
 from trimodal.media.eeg.files import Files
 from trimodal.media.eeg.formats import cnt, edf, headsets, matlab, persyst, through_mne, xdf
 from trimodal.media.eeg.formats.sidecars import with_sidecars
 from trimodal.media.eeg.recording import FileSettings, Recording, reading
 from trimodal.media.sources import file_name
+from trimodal.media.spans import SpanMemory
 
 Reader = Callable[[list[Path], Files, FileSettings], Recording]
 """It takes the source and its companions on disk."""
@@ -47,6 +50,10 @@ _HEADERS_OF_PARTS = {
     ".head": (".data",),
 }
 _NIHON_KOHDEN_SIGNATURES = (b"EEG-", b"QI-", b"DAE-")
+_READ_WHOLE = (headsets.read, headsets.modma3, matlab.read, xdf.read)
+"""They parse every sample however few are wanted, and look at no other file than those that they are handed."""
+
+_last_read = SpanMemory[Recording](1)
 
 
 @contextmanager
@@ -58,7 +65,11 @@ def open_recording(files: Files, settings: FileSettings) -> Iterator[Recording]:
         companions = files.companions()
     with files.on_disk(*companions) as paths:
         with reading(what):
-            recording = with_sidecars(reader(paths, files, settings), files)
+            read = partial(reader, paths, files, settings)
+            if reader in _READ_WHOLE and files.source.member is None:
+                question = settings.model_dump_json(), *map(file_state, paths)
+                read = partial(_last_read.get, files.source, question, read)
+            recording = with_sidecars(read(), files)
         yield replace(recording, bad=[*recording.bad, *files.source.options.get("bad", ())])
 
 
