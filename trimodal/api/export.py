@@ -115,7 +115,7 @@ def _write_features(result: Result, split: Split, data: Any, workers: int | None
     blocks, people = extraction.usable, sessions["participant"]
     described = pa.table({name: pa.array(sessions[name], from_pandas=True) for name in sessions})
 
-    def tables(marks: np.ndarray) -> Iterator[pa.Table]:
+    def tables(marks: np.ndarray | bool) -> Iterator[pa.Table]:
         """The marked sessions of the split, a few at a time, since counts of words are wide."""
         rows = np.flatnonzero(marks & plan.in_split)
         for batch in row_batches(len(rows), sum(block.width for block in blocks.values())):
@@ -124,8 +124,8 @@ def _write_features(result: Result, split: Split, data: Any, workers: int | None
                 table = table.append_column(name, _feature_column(block.take(rows[batch])))
             yield table
 
-    with pyarrow.parquet.ParquetWriter(folder / "features.parquet", next(tables(np.False_)).schema) as writer:
-        for table in tables(np.True_):
+    with pyarrow.parquet.ParquetWriter(folder / "features.parquet", next(tables(False)).schema) as writer:
+        for table in tables(True):
             writer.write_table(table)
     names = {name: block.names for name, block in blocks.items()}
     (folder / "feature_names.json").write_text(json.dumps(names), encoding="utf-8")

@@ -11,11 +11,13 @@ from scipy.sparse import csr_array
 from trimodal.learning.blocks import Block, Part
 from trimodal.learning.learner import Blocks
 from trimodal.learning.scaling import Scaler
-from trimodal.learning.sparse import Matrix, column_squares
+from trimodal.learning.sparse import Matrix, column_squares, dense
 
 T = TypeVar("T")
 
 _COUNT_COMPONENTS = 64
+_MOST_DENSE_ROWS = 256
+"""With few rows the components' signs hang on rounding, so counts are projected just as other features are."""
 _remembered: WeakKeyDictionary[Part, dict[Hashable, Any]] = WeakKeyDictionary()
 
 
@@ -125,9 +127,9 @@ class Projection:
         if self.basis is not None:
             result[rows] = scaled @ self.basis
         elif len(self.scaler.columns) == self.width:
-            result[rows] = scaled
+            result[rows] = dense(scaled)
         else:
-            result[np.ix_(rows, self.scaler.columns)] = scaled
+            result[np.ix_(rows, self.scaler.columns)] = dense(scaled)
         return result
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -145,7 +147,8 @@ def _principal(scaled: Matrix, components: int) -> np.ndarray:
     basis = np.zeros((scaled.shape[1], components), dtype=np.float32)
     if not column_squares(scaled).any():
         return basis
-    scaled = scaled.astype(np.float32) if isinstance(scaled, np.ndarray) else scaled
+    if isinstance(scaled, np.ndarray) or len(scaled) <= _MOST_DENSE_ROWS:
+        scaled = dense(scaled).astype(np.float32)
     probe = np.random.default_rng(0).standard_normal((scaled.shape[1], components + 8), dtype=np.float32)
     for _ in range(3):
         probe = scaled.T @ np.linalg.qr(scaled @ probe)[0]
