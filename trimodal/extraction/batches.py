@@ -57,7 +57,7 @@ def _grouped(tasks: Iterable[Task]) -> Iterator[list[Task]]:
             room = max(room, _WORTH_LOADING_BYTES)
         batch: list[Task] = []
         used = 0
-        for size, task in sorted(sized, key=lambda pair: -pair[0]):
+        for size, task in sorted(sized, key=lambda pair: (-pair[0], pair[1].source.place)):  # a file's spans adjoin
             if batch and (used + size > room or len(batch) == _BATCH_TASKS):
                 yield batch
                 batch, used = [], 0
