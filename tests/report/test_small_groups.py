@@ -40,7 +40,7 @@ def study(seed, people=60, kind="binary", sites=None, lost=None, abstainers=None
 def viewed(corpus):
     overrides = QUICK | {"split.folds": 2, "fusion.bayesian": "none", "conditions.missing": "each"}
     result = trimodal.run(corpus, "handcrafted", overrides=overrides)
-    return result, shareable_view(result)[0]
+    return result, shareable_view(result.info, result.tables)[0]
 
 
 def what_is_told(tables, known, has):

@@ -26,8 +26,8 @@ from trimodal.pipeline.summarise import summarise
 from trimodal.recipe.files import overridden
 from trimodal.recipe.recipe import Recipe
 from trimodal.results.folder import claiming
-from trimodal.results.info import Origin
 from trimodal.results.result import Result
+from trimodal.run_info import Origin
 
 _TABLES = ("target", "fusion", "primary", "evidence")
 _UNFITTED = {"weights": "equal", "calibrate": False}

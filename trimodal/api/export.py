@@ -77,7 +77,7 @@ def export(
 def _write_aggregates(result: Result, folder: Path) -> None:
     from trimodal.report.page import write_page  # matplotlib is slow to import
 
-    view, _ = shareable_view(result)
+    view, _ = shareable_view(result.info, result.tables)
     for name in set(EXPORTED) & set(result.tables):
         write_table(view.tables[name], folder / f"{name}.csv")
     facts = {name: fact for name, fact in view.info.items() if name in _SUMMARY}

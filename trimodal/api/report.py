@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from trimodal.files import write_atomically
-from trimodal.report.terminal import announce_result
 from trimodal.results.folder import move_results_in, staging_folder
 from trimodal.results.result import FORMAT, Result, read_versioned
+from trimodal.results.terminal import announce_result
 
 
 def publish(result: Result, out: str | Path | None) -> Result:
@@ -50,7 +50,7 @@ def _write_page(saved: Result) -> Path:
     from trimodal.report.shareable.view import shareable_view
 
     assert saved.folder is not None
-    view, aliases = shareable_view(saved)
+    view, aliases = shareable_view(saved.info, saved.tables)
     if aliases:
         write_atomically(saved.folder / "aliases.json", json.dumps(aliases, indent=1, ensure_ascii=False))
     return write_page(view, saved.folder, with_parts=True)

@@ -29,10 +29,10 @@ from trimodal.pipeline.plan import open_corpus
 from trimodal.pipeline.summarise import summarise
 from trimodal.recipe.files import overridden
 from trimodal.results.folder import claiming
-from trimodal.results.info import Origin
 from trimodal.results.people import people_met
 from trimodal.results.result import Result
 from trimodal.results.saved_model import SavedModel
+from trimodal.run_info import Origin
 
 
 def validate(

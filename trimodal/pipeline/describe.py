@@ -16,7 +16,7 @@ from trimodal.media.speech.decoder import OTHER_VOICES
 from trimodal.media.text import SPOKEN
 from trimodal.media.text.decoder import TextDecoder
 from trimodal.pipeline.plan import Plan
-from trimodal.results.info import DataInfo, Origin, Step
+from trimodal.run_info import DataInfo, Origin, Step
 
 
 def run_identity(plan: Plan, extraction: Extraction) -> dict[str, str]:

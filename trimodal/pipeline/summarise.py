@@ -23,8 +23,8 @@ from trimodal.pipeline.covariates import covariates_of
 from trimodal.pipeline.describe import describe_run, excluded
 from trimodal.pipeline.plan import Plan
 from trimodal.report.findings import answers, interval_methods, tests_used, threshold_used
-from trimodal.results.info import Origin, RunInfo, describe_target
 from trimodal.results.result import Result
+from trimodal.run_info import Origin, RunInfo, describe_target
 from trimodal.significance import ALPHA
 from trimodal.stats.covariates import DURATION, RECORDING_DURATION, adjusted_for, confounding, terms_of
 from trimodal.stats.scoring import PermutationTests, score_predictions

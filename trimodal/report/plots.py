@@ -6,13 +6,14 @@ from matplotlib.axes import Axes
 from trimodal.errors import UserError, suggest
 from trimodal.report import clinical, figures, systems
 from trimodal.report.content import Picture, Run
+from trimodal.report.shareable.cohort import Tables
 from trimodal.report.shareable.view import in_todays_layout
-from trimodal.results.result import Result
+from trimodal.run_info import RunInfo
 from trimodal.stats.scoring import observed_rows
 
 
-def drawings(result: Result) -> dict[str, figures.Drawing]:
-    run = Run(result.info, in_todays_layout(result), 0, [], False)
+def drawings(info: RunInfo, tables: Tables) -> dict[str, figures.Drawing]:
+    run = Run(info, in_todays_layout(info, tables), 0, [], False)
     sections = [
         systems.scores_section(run),
         systems.increments_section(run),
@@ -23,15 +24,15 @@ def drawings(result: Result) -> dict[str, figures.Drawing]:
         *systems.further_sections(run),
     ]
     found = {part.name: part.drawing for one in sections for part in one.parts if isinstance(part, Picture)}
-    if systems.PREDICTED_AGAINST_TRUE in found and "predictions" in result.tables:
-        rows = observed_rows(result.predictions, result.primary)
+    if systems.PREDICTED_AGAINST_TRUE in found and "predictions" in tables:
+        rows = observed_rows(tables["predictions"], run.primary)
         means = rows.groupby(["participant", "session"])[["label", "prediction"]].mean().dropna()
         found[systems.PREDICTED_AGAINST_TRUE] = figures.predicted_against_true(means["label"], means["prediction"])
     return found
 
 
-def plot(result: Result, figure: str, ax: Axes | None, panel: str | None) -> Axes:
-    found = drawings(result)
+def plot(info: RunInfo, tables: Tables, figure: str, ax: Axes | None, panel: str | None) -> Axes:
+    found = drawings(info, tables)
     if figure not in found:
         raise UserError(f"figure: this run has no figure '{figure}'. {suggest(figure, found)}")
     drawing = found[figure]

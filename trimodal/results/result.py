@@ -10,7 +10,7 @@ import pandas as pd
 
 from trimodal.errors import UserError
 from trimodal.files import write_atomically
-from trimodal.results.info import RunInfo
+from trimodal.run_info import RunInfo
 from trimodal.stats.scoring import observed_rows
 from trimodal.summary import Summarised, listed
 from trimodal.tables import read_saved_table, write_table
@@ -21,19 +21,8 @@ if TYPE_CHECKING:
 FORMAT = 2
 
 _TEXT_COLUMNS = (
-    "participant",
-    "counted_as",
-    "session",
-    "system",
-    "condition",
-    "modality",
-    "path",
-    "reason",
-    "covariate",
-    "group",
-    "other",
-    "other_covariate",
-    "target",
+    *("participant", "counted_as", "session", "system", "condition", "modality", "path", "reason", "target"),
+    *("covariate", "group", "other", "other_covariate"),
 )
 _TEXT_IN = {
     "confusion": ("label", "prediction"),
@@ -111,9 +100,9 @@ class Result(Summarised):
     @property
     def figures(self) -> dict[str, list[str]]:
         """The name of each figure that `plot` can draw for this result, with the names of its panels."""
-        from trimodal.report.plots import drawings
+        from trimodal.report.plots import drawings  # matplotlib is slow to import
 
-        return {name: list(drawing.panels) for name, drawing in drawings(self).items()}
+        return {name: list(drawing.panels) for name, drawing in drawings(self.info, self.tables).items()}
 
     def plot(self, figure: str = "systems", ax: "Axes | None" = None, panel: str | None = None) -> "Axes":
         """Draw one of the report's figures on matplotlib axes.
@@ -138,7 +127,7 @@ class Result(Summarised):
         """
         from trimodal.report.plots import plot
 
-        return plot(self, figure, ax, panel)
+        return plot(self.info, self.tables, figure, ax, panel)
 
     @classmethod
     def load(cls, folder: str | Path, without: Collection[str] = ()) -> "Result":

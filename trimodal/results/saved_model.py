@@ -31,11 +31,11 @@ from trimodal.learning.target import Target, TargetSettings
 from trimodal.names import SystemName
 from trimodal.recipe.files import overridden, shipped_recipes
 from trimodal.recipe.recipe import Recipe
-from trimodal.results.info import describe_target
 from trimodal.results.intervals import fit_spreads
 from trimodal.results.local_paths import put_paths, save_paths, saved_paths, take_paths
 from trimodal.results.migrations import model_from_format_1
 from trimodal.results.result import read_versioned
+from trimodal.run_info import describe_target
 
 FORMAT = 2
 _PYTHON = f"{sys.implementation.name} {sys.version_info.major}.{sys.version_info.minor}"

@@ -17,8 +17,7 @@ from trimodal.report.shareable.groups import count_exclusions, protect_groups
 from trimodal.report.shareable.names import Aliases, run_id, shareable_corpus_name
 from trimodal.report.shareable.settings import shareable_recipe
 from trimodal.report.shareable.wording import shareable_notes, shareable_reason, shareable_sections
-from trimodal.results.info import RunInfo, Step
-from trimodal.results.result import Result
+from trimodal.run_info import RunInfo, Step
 from trimodal.stats.descriptives import FEWEST_IN_A_GROUP
 from trimodal.stats.increments import effect_of
 from trimodal.stats.scoring import COLUMNS
@@ -65,30 +64,30 @@ class Shareable:
     has_aliases: bool
 
 
-def shareable_view(result: Result) -> tuple[Shareable, dict[str, str]]:
-    """The view, and the private key to its aliases. `result` has its tables as they read back from its folder."""
-    info, names, private = result.info, Aliases(), in_todays_layout(result)
-    cohort = Cohort.of(private, result.primary, info["target"]["classes"], info["target"]["kind"] == "categories")
+def shareable_view(info: RunInfo, saved: Tables) -> tuple[Shareable, dict[str, str]]:
+    """The view, and the private key to its aliases. `saved` has a run's tables as they read back from its folder."""
+    names, private = Aliases(), in_todays_layout(info, saved)
+    cohort = Cohort.of(private, info["primary"], info["target"]["classes"], info["target"]["kind"] == "categories")
     protected = _protected(private, cohort, info)
     target = _target(info, names)
     tables = {name: _with_allowed_columns(name, table, names) for name, table in protected.items()}
-    tables["exclusions"] = _exclusions(result.exclusions, cohort, names)
+    tables["exclusions"] = _exclusions(saved["exclusions"], cohort, names)
     incomplete = [name for name, table in protected.items() if _has_lost_cells(table, private[name])]
-    lost = int((result.exclusions["modality"] != "").sum())
+    lost = int((saved["exclusions"]["modality"] != "").sum())
     facts = _facts(info, tables, target, names)
     if is_small(cohort.people):
         facts["answers"]["people"] = [_TOO_FEW]
     return Shareable(facts, tables, lost, incomplete, bool(names.key())), names.key()
 
 
-def in_todays_layout(result: Result) -> dict[str, pd.DataFrame]:
+def in_todays_layout(info: RunInfo, saved: Tables) -> dict[str, pd.DataFrame]:
     """With the tables and columns that an earlier release did not write."""
-    tables = dict(result.tables)
+    tables = dict(saved)
     for name, columns in COLUMNS.items():
         tables[name] = tables.get(name, pd.DataFrame()).reindex(columns=columns.split())
-    if "effect" not in result.increments:
+    if "effect" not in saved["increments"]:
         gains = tables["increments"]
-        strata = " and ".join(result.info["evidence"]["strata"])
+        strata = " and ".join(info["evidence"]["strata"])
         reasons = np.where(gains["verdict"] == "confounded", strata, "the permutation tests did not run")
         tables["increments"] = gains.assign(effect=list(map(effect_of, gains["low"], gains["high"])), reason=reasons)
     return tables

@@ -14,7 +14,7 @@ import pandas as pd
 
 from trimodal.records import MODALITIES
 from trimodal.report.shareable.names import Aliases, is_public
-from trimodal.results.info import SectionInfo
+from trimodal.run_info import SectionInfo
 
 _QUOTED = re.compile(r"(?<!\w)'.*?'(?!\w)")
 _SOME_ENCODERS = re.compile(r" \(for [^()]* only\)$")
