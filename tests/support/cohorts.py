@@ -9,7 +9,7 @@ QUICK = {"evidence.permutations": 0, "evidence.bootstrap": 100, "split.repeats":
 
 
 def gaussian(people=38, separations=None, seed=0, dims=30, sessions=1):
-    """Features by modality, labels and ids. A channel's class means lie its separation apart in unit noise."""
+    """Features by modality, labels and ids. A modality's class means lie its separation apart in unit noise."""
     rng = np.random.default_rng(seed)
     labels = np.repeat(rng.permutation(people) < people * 17 // 38, sessions).astype(int)
     features = {}

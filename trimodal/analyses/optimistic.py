@@ -15,6 +15,7 @@ from trimodal.cross_validation.systems import System, lineage
 from trimodal.errors import UserError
 from trimodal.fusion.late import Bayesian, Pooling, search_weights
 from trimodal.heads.estimator import EstimatorHead
+from trimodal.learning.learner import any_present
 from trimodal.names import OBSERVED
 from trimodal.stats.increments import improvement
 from trimodal.terminal import counted
@@ -59,7 +60,9 @@ def optimistic_figures(fitted: FittedSystems) -> Analysis | None:
 
 def searched_counts(system: System) -> list[int]:
     head = system.learner
-    return sorted(set(head.counts)) if isinstance(head, EstimatorHead) and head.selection and head.counts[1:] else []
+    return (
+        sorted(set(head.counts)) if isinstance(head, EstimatorHead) and head.selection and len(head.counts) > 1 else []
+    )
 
 
 def _best_weights(fitted: FittedSystems, system: System) -> Choice | None:
@@ -71,7 +74,7 @@ def _best_weights(fitted: FittedSystems, system: System) -> Choice | None:
         everyone = np.union1d(tested, folds[0].train)
         rule = rule.model_copy(update={"prior": float(np.nanmean(target.values[everyone]))})
     blocks = [_all_folds(fitted.results, name).as_block(name) for name in system.inputs]
-    scored = target.labelled[tested] & np.any([block.present for block in blocks], axis=0)
+    scored = target.labelled[tested] & any_present(blocks)
     if not scored.any():
         return None
     number = np.repeat(np.arange(len(folds)), [len(fold.test) for fold in folds])

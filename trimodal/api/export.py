@@ -22,7 +22,7 @@ from trimodal.pipeline.plan import make_plan
 from trimodal.recipe.recipe import Recipe
 from trimodal.report.shareable.view import EXPORTED, shareable_view
 from trimodal.results.result import Result
-from trimodal.splits.read import read_split
+from trimodal.splits.read import read_split, split_table
 from trimodal.splits.split import Split
 from trimodal.tables import write_table
 from trimodal.terminal import console
@@ -66,7 +66,9 @@ def export(
             result.predictions.to_parquet(folder / "predictions.parquet", index=False)
             if result.info["command"] == "run":  # `evaluate` and `validate` keep neither split nor features
                 split = read_split(Path(run) / "split.json")
-                _split_table(split).to_parquet(folder / "splits.parquet", index=False)
+                places = split_table(split)
+                places.insert(0, "participant", places.pop("participant"))
+                places.to_parquet(folder / "splits.parquet", index=False)
                 _write_features(result, split, data, workers, folder)
     console.print(f"Wrote {', '.join(sorted(path.name for path in Path(out).iterdir()))} to {out}")
     if not shareable:
@@ -83,19 +85,6 @@ def _write_aggregates(result: Result, folder: Path) -> None:
     facts = {name: fact for name, fact in view.info.items() if name in _SUMMARY}
     (folder / "summary.json").write_text(json.dumps(facts, indent=1, ensure_ascii=False), encoding="utf-8")
     write_page(view, folder)
-
-
-def _split_table(split: Split) -> pd.DataFrame:
-    if split.partitions:
-        rows = [(person, name) for name, people in split.partitions.items() for person in people]
-        return pd.DataFrame(rows, columns=["participant", "partition"])
-    roles = [
-        (person, fold.repeat, fold.number, role)
-        for fold in split.folds
-        for role in ("train", "validation", "test")
-        for person in getattr(fold, role)
-    ]
-    return pd.DataFrame(roles, columns=["participant", "repeat", "fold", "role"])
 
 
 def _write_features(result: Result, split: Split, data: Any, workers: int | None, folder: Path) -> None:

@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, JsonValue, PositiveInt, model_validator
 from scipy.sparse import csr_array
-from scipy.special import softmax, xlogy
+from scipy.special import xlogy
 
 from trimodal.errors import UserError, suggest
-from trimodal.learning.calibration import held_out_loss
+from trimodal.learning.calibration import held_out_loss, softmax
 from trimodal.learning.learner import Blocks, Fitted, Inner, Learner, State
 from trimodal.learning.scaling import Scaler
 from trimodal.learning.target import Target
@@ -144,7 +144,7 @@ class Estimated(Fitted):
         if not hasattr(self.estimator, "decision_function"):
             return self.estimator.predict(values)[:, None] == self.estimator.classes_
         margins = self.estimator.decision_function(values)
-        return softmax(margins if margins.ndim > 1 else np.c_[np.zeros(len(margins)), margins], axis=1)
+        return softmax(margins if margins.ndim > 1 else np.c_[np.zeros(len(margins)), margins])
 
     def state(self) -> State:
         from trimodal.heads.estimator_storage import save_estimator

@@ -11,6 +11,7 @@ from trimodal.corpora.corpus import Corpus, Problem
 from trimodal.cross_validation.folds import Experiment
 from trimodal.extraction.extract import Extraction
 from trimodal.extraction.plan import FeatureSet, all_models
+from trimodal.learning.learner import any_present
 from trimodal.media.face.track import FACE_MODEL
 from trimodal.media.speech.decoder import OTHER_VOICES
 from trimodal.media.text import SPOKEN
@@ -141,7 +142,7 @@ def _unread(plan: Plan) -> list[Problem]:
 
 def _whole_sessions(plan: Plan, extraction: Extraction) -> list[Problem]:
     sessions = plan.corpus.sessions
-    usable = np.any([block.present for block in extraction.usable.values()], axis=0)
+    usable = any_present(list(extraction.usable.values()))
     kept_back = sessions["participant"].isin(plan.split.partitions.get("test", ())) & (plan.partition == "dev")
     causes = {
         "in the test partition, which only --final scores": kept_back & ~plan.in_split,

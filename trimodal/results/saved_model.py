@@ -160,7 +160,8 @@ def save_model(
     experiment, systems, weights = fitted.experiment, [], dict[str, np.ndarray]()
     paths: dict[str, str] = {}
     for system in (saved := lineage(fitted.systems, fitted.primary)):
-        facts, arrays = (system.learner and refitted[system.name][0].state) or (None, {})
+        state = refitted[system.name][0].state if system.learner else None
+        facts, arrays = state or (None, {})
         place = _table_of(system, recipe)
         settings = take_paths(system.learner and system.learner.model_dump(mode="json"), place, paths)
         facts = take_paths(facts, f"{place}.fitted", paths)

@@ -79,7 +79,7 @@ def curve_rows(arrays: PredictionArrays) -> list[tuple]:
             continue
         levels = np.quantile(np.r_[positives, negatives], np.linspace(0, 1, _MOST_POINTS), method="nearest")
         thresholds = np.unique(levels)[::-1]
-        found, alarms = (len(side) - np.searchsorted(side, thresholds) for side in (positives, negatives))
+        found, alarms = (len(own) - np.searchsorted(own, thresholds) for own in (positives, negatives))
         points = thresholds, found / len(positives), 1 - alarms / len(negatives), found / (found + alarms)
         rows += [(system, 1.0, 0.0, 1.0, np.nan), *((system, *point) for point in zip(*points, strict=True))]
     return rows

@@ -137,7 +137,7 @@ def within_fold_auc(positive: np.ndarray, scores: np.ndarray, folds: np.ndarray,
     """
     right, pairs = np.zeros((2, len(scores), weights.shape[1]))
     for fold in np.intersect1d(folds[positive], folds[~positive]):
-        above, below = (np.flatnonzero((folds == fold) & side) for side in (positive, ~positive))
+        above, below = (np.flatnonzero((folds == fold) & marked) for marked in (positive, ~positive))
         high, low, high_weights, low_weights = scores[:, above], scores[:, below], weights[above], weights[below]
         pairs += weighted_sums(~np.isnan(high), high_weights) * weighted_sums(~np.isnan(low), low_weights)
         count = _count_by_pairs if len(below) <= 100 else _count_by_sorting

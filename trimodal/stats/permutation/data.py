@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from trimodal.cross_validation.folds import Experiment
+from trimodal.cross_validation.folds import Experiment, first_repeat
 from trimodal.learning.learner import FEWEST_TRAINING_PEOPLE
 from trimodal.learning.scaling import Scaler
 from trimodal.learning.sparse import Matrix, column_squares, placed
@@ -94,8 +94,7 @@ class PermutationData:
             if len(np.unique(people[present])) >= FEWEST_TRAINING_PEOPLE:
                 components = Components.of(block.matrix[rows[present]], block.scaling, present)
                 feature_sets.setdefault(block.modality, []).append(components)
-        first = [fold for fold in experiment.folds if fold.repeat == experiment.folds[0].repeat]
-        folds = [(np.isin(rows, fold.train), np.isin(rows, fold.test)) for fold in first]
+        folds = [(np.isin(rows, fold.train), np.isin(rows, fold.test)) for fold in first_repeat(experiment.folds)]
         asked = folds if transfer or len(experiment.folds) == 1 else []
         on_people = [(np.bincount(people, train) > 0, np.bincount(people, test) > 0) for train, test in asked]
         width = 2 if target.unordered else target.width
