@@ -12,7 +12,7 @@ from pathlib import Path
 
 from trimodal.errors import UserError
 
-_PAUSES = (0, 0.01, 0.05, 0.2, 0.5, 1)
+_PAUSES = (0.01, 0.05, 0.2, 0.5, 1, 0)
 
 
 @contextmanager
@@ -40,10 +40,10 @@ class FileInUseError(UserError):
 def move_over(source: Path, target: Path) -> None:
     """Windows refuses to replace a file while a reader or a virus scanner has it open, so wait a little for that."""
     for pause in _PAUSES:
-        time.sleep(pause)
         with suppress(PermissionError):
             source.replace(target)
             return
+        time.sleep(pause)
     raise FileInUseError(f"{target}: it cannot be replaced. Close any program that has it open, and try again.")
 
 

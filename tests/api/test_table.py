@@ -56,3 +56,14 @@ def test_latex_says_once_what_all_rows_share(runs, tmp_path):
     caption, body = (tmp_path / "runs.tex").read_text("utf-8").split(r"\toprule")
     assert "Scored: cross-validation." in caption and "cross-validation" not in body and "& target &" in body
     assert r"\resizebox{" in caption and r"\end{tabular}}" in body
+
+
+def test_a_tilde_means_the_home_folder_for_what_is_read_and_written(tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    quick_run(*gaussian(separations={"speech": 1}, dims=3), out="~/run")
+    trimodal.table("~/run", "~/runs.csv")
+    trimodal.export("~/run", "~/shared", shareable=True)
+    assert {path.name for path in (tmp_path / "home").iterdir()} >= {"run", "runs.csv", "shared"}
+    assert not (tmp_path / "~").exists()

@@ -58,22 +58,23 @@ def export(
     Path
         The folder `out`.
     """
+    run, out = Path(run).expanduser(), Path(out).expanduser()
     result = Result.load(run, without=["predictions"] if shareable else ())
-    with new_folder(Path(out)) as folder:
+    with new_folder(out) as folder:
         if shareable:
             _write_aggregates(result, folder)
         else:
             result.predictions.to_parquet(folder / "predictions.parquet", index=False)
             if result.info["command"] == "run":  # `evaluate` and `validate` keep neither split nor features
-                split = read_split(Path(run) / "split.json")
+                split = read_split(run / "split.json")
                 places = split_table(split)
                 places.insert(0, "participant", places.pop("participant"))
                 places.to_parquet(folder / "splits.parquet", index=False)
                 _write_features(result, split, data, workers, folder)
-    console.print(f"Wrote {', '.join(sorted(path.name for path in Path(out).iterdir()))} to {out}")
+    console.print(f"Wrote {', '.join(sorted(path.name for path in out.iterdir()))} to {out}")
     if not shareable:
         console.print("These files hold personal data. For what can be published, use --shareable.")
-    return Path(out)
+    return out
 
 
 def _write_aggregates(result: Result, folder: Path) -> None:

@@ -56,7 +56,7 @@ def predict(
         A row for each session, with its estimate, an interval, and the modalities that were used.
     """
     if out is not None:
-        _refuse_other_file(Path(out))
+        _refuse_other_file(out := Path(out).expanduser())
     model = SavedModel.load(run, overrides)
     corpus = open_corpus(data, model.recipe)
     with Pool(workers, device=device) as pool:

@@ -13,12 +13,13 @@ from trimodal.results.terminal import announce_result
 def publish(result: Result, out: str | Path | None) -> Result:
     """Write the result to `out`, which the caller has claimed, if it is given; and show it."""
     if out is not None:
-        result = replace(result, folder=staging_folder(Path(out)))
+        out = Path(out).expanduser()
+        result = replace(result, folder=staging_folder(out))
         result.write_tables()
         _write_page(result.as_written(without=["predictions"]))
         result.write_info()
-        move_results_in(Path(out))
-        result = replace(result, folder=Path(out))
+        move_results_in(out)
+        result = replace(result, folder=out)
     announce_result(result)
     return result
 
@@ -40,8 +41,9 @@ def write_report(run: str | Path, title: str | None = None) -> Path:
         The page, `report.html`.
     """
     if title is not None:
-        info = read_versioned(Path(run, "run.json"), FORMAT) | {"title": " ".join(title.split())}
-        write_atomically(Path(run, "run.json"), json.dumps(info, indent=1, ensure_ascii=False))
+        path = Path(run, "run.json").expanduser()
+        info = read_versioned(path, FORMAT) | {"title": " ".join(title.split())}
+        write_atomically(path, json.dumps(info, indent=1, ensure_ascii=False))
     return _write_page(Result.load(run, without=["predictions"]))
 
 

@@ -139,7 +139,7 @@ def publish_split(
             shareable_corpus_name(corpus.layout, corpus.origin) or f"unnamed, of {len(corpus.participants):,} people"
         )
     about = {"Corpus": title or "", "Target": target.describe() if target else ""}
-    write_publication(split, Path(out), classes, about)
+    write_publication(split, Path(out).expanduser(), classes, about)
     return _cautions(split, people) if split.keyed_by == "id" else []
 
 

@@ -65,7 +65,7 @@ def table(
     frame = pd.DataFrame([row for name, result in named for row in _rows(name, result, systems, metrics)])
     frame = frame[sorted(frame.columns, key=lambda column: column.startswith("face_"))]
     if out is not None:
-        _write(frame, Path(out))
+        _write(frame, Path(out).expanduser())
     return frame
 
 

@@ -71,7 +71,7 @@ def track_videos(
         For each video, its table and counts of frames, or its `problem`.
     """
     settings = FaceDecoder.parse({"follow": follow, "tracker": tracker}, "")
-    jobs = _plan(list(dict.fromkeys(_videos(videos))), folder := Path(out).absolute())
+    jobs = _plan(list(dict.fromkeys(_videos(videos))), folder := Path(out).expanduser().absolute())
     staging = folder / f".{secrets.token_hex(6)}.partial"
     fetch(FACE_MODEL)
     track = partial(_track, settings=settings, overlay=overlay, staging=staging)

@@ -80,7 +80,7 @@ def validate(
         extraction = extract_for_model(model, corpus, pool)
         decoding = Workers(pool, model.recipe.settings.extraction.stall_seconds)
         copies = find_copies(corpus, decoding)
-        met = people_met(Path(run), corpus, copies, ids_differ, decoding)
+        met = people_met(Path(run).expanduser(), corpus, copies, ids_differ, decoding)
         identity = identity | {"features": extraction.key}
         return publish(_score(model, corpus, copies, extraction, target, met, identity), out)
 

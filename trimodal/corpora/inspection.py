@@ -14,12 +14,13 @@ from loky import cpu_count
 from trimodal.corpora.acquisition import PERMUTATIONS, Acquisition, describe_fact
 from trimodal.corpora.columns import COVARIATES
 from trimodal.corpora.corpus import Corpus, Problem
-from trimodal.corpora.identity import Copies, duplicate_recordings, find_copies_quickly, opens_quickly
+from trimodal.corpora.identity import Copies, duplicate_recordings, find_copies_quickly
 from trimodal.corpora.labels import codes_read_as_unknown, resolve_target, target_column
 from trimodal.corpora.recordings import listing_columns
 from trimodal.errors import UnusableError, UserError, raise_if_machine_failed
 from trimodal.learning.scaling import Scaler
 from trimodal.learning.target import Target, TargetSettings
+from trimodal.media.archives import opens_quickly
 from trimodal.media.base import DECODERS, Decoder
 from trimodal.media.ready import read_ready
 from trimodal.parallel import map_on_threads

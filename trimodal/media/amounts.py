@@ -24,6 +24,8 @@ def amounts(readings: Sequence[Reading], pool: Pool, stall_seconds: float) -> li
     """The seconds of a long video or sound, whose bytes depend on how it was compressed. The bytes of any other."""
     sources = [source for _, source in readings]
     sizes = [source_bytes(source) for source in sources]
+    if len(sources) == 1:  # nothing to order or to estimate
+        return [("bytes", sizes[0])]
     seconds = {
         at: seconds_within(source.spans, None) if source.spans else inf
         for at, source in enumerate(sources)

@@ -26,7 +26,7 @@ def claiming(out: str | Path | None, identity: Mapping[str, str]) -> Iterator[Pa
     if out is None:
         yield None
         return
-    folder = Path(out)
+    folder = Path(out).expanduser()
     scratch = folder / _UNFINISHED
     if folder.is_file():
         raise UserError(f"--out {folder}: that is a file. Name a folder.")

@@ -145,8 +145,9 @@ class Result(Summarised):
         Result
             The run's result.
         """
-        info = read_versioned(Path(folder) / "run.json", FORMAT)
-        return cls(cast(RunInfo, info), _read_tables(Path(folder), info["tables"], without), Path(folder))
+        folder = Path(folder).expanduser()
+        info = read_versioned(folder / "run.json", FORMAT)
+        return cls(cast(RunInfo, info), _read_tables(folder, info["tables"], without), folder)
 
     def write_tables(self) -> None:
         """Write each table into `folder` as a CSV file."""

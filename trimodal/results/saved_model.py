@@ -56,7 +56,8 @@ class SavedModel:
 
         Overrides may say how to read the new data and where a pretrained model lies, but not change the model.
         """
-        folder = Path(run) if (Path(run) / "model.json").exists() else Path(run) / "model"
+        run = Path(run).expanduser()
+        folder = run if (run / "model.json").exists() else run / "model"
         description = read_versioned(folder / "model.json", FORMAT)
         local = description.get("local_paths", ())
         paths = {key: str(value) for key, value in (overrides or {}).items() if key in local}

@@ -2,7 +2,7 @@
 
 from trimodal.corpora.identity.copies import Copies, duplicate_recordings, find_copies, find_copies_quickly
 from trimodal.corpora.identity.keys import recording_digest
-from trimodal.corpora.identity.recordings import Workers, opens_quickly
+from trimodal.corpora.identity.recordings import Workers
 
 __all__ = [
     "Copies",
@@ -10,6 +10,5 @@ __all__ = [
     "duplicate_recordings",
     "find_copies",
     "find_copies_quickly",
-    "opens_quickly",
     "recording_digest",
 ]

@@ -110,7 +110,7 @@ def _read(files: Given | Sequence[Given] | Mapping[str, Given]) -> Iterator[tupl
                 one = one.rename_axis("participant")
             yield title, f"DataFrame '{title}'", read_frame(one, f"DataFrame '{title}'", _HEADERS)
         else:
-            yield title, str(one), read_table(Path(one), str(one), _HEADERS)
+            yield title, str(one), read_table(Path(one).expanduser(), str(one), _HEADERS)
 
 
 def _is_one_system(cells: pd.DataFrame) -> bool:
