@@ -100,7 +100,7 @@ class Pool:
             self._single.release()
 
     def for_networks(self) -> "Pool":
-        """For jobs that load pretrained networks. With a GPU it is one process, so the GPU holds one copy of each."""
+        """For jobs that load or train networks. With a GPU it is one process, so the GPU holds one copy of each."""
         if self._single is None and not self._cluster and self.workers > 1 and gpu_is_possible(self.device):
             self._single = Pool(1, device=self.device)
             ((_, self._has_gpu),) = self._single.map(finds_gpu, [None])
@@ -113,13 +113,13 @@ class Pool:
     ) -> Iterator[tuple[int, R]]:
         """Yield (position, result) as jobs finish. Short work runs on threads, unless there is a cluster.
 
-        `seconds` estimates the CPU time of all jobs together, and `torch` says whether they import it.
+        `seconds` estimates the CPU time of all jobs together, and `torch` says whether they train networks.
         """
         if not self._cluster and seconds <= (_WORTH_PROCESSES_WITH_TORCH if torch else _WORTH_PROCESSES):
             call = partial(_call, function, granted=Resources(1, self.device))
             yield from enumerate(map_on_threads(call, jobs, self.workers))
             return
-        for position, result in self.map_surviving(function, jobs):
+        for position, result in (self.for_networks() if torch else self).map_surviving(function, jobs):
             if isinstance(result, Crash):
                 raise MachineError(
                     "A worker process crashed, also when its job ran alone. It may have run out of memory, or a "

@@ -80,7 +80,7 @@ def training_time(loads: Workload, blocks: Mapping[str, Block]) -> str | None:
     efforts = [
         times * system.learner.effort(system.learner.reads([blocks[name] for name in system.inputs]))
         for system, times in loads
-        if system.learner and not system.late
+        if system.learner and system.learner.uses_torch
     ]
     seconds = sum(filter(isfinite, efforts))
     return duration(seconds) if seconds else None

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from math import ceil
 from typing import Any
 
@@ -96,11 +95,9 @@ def run_jobs(jobs: Sequence[Job], pool: Pool | None, description: str) -> FoldRe
 def _finished(jobs: Sequence[Job], pool: Pool | None) -> Iterator[tuple[Job, list[FoldResult]]]:
     """Closed forms count as no time, and so run on threads, which need no copy of the blocks."""
     if pool is None:
-        return ((job, job()) for job in jobs)
-
-    def on_pool(group: list[Job]) -> Iterator[tuple[Job, list[FoldResult]]]:
-        for at, results in pool.map(Job.__call__, group, sum(job.seconds for job in group), torch=True):
+        yield from ((job, job()) for job in jobs)
+        return
+    for costly, torch in ((False, False), (True, False), (True, True)):
+        group = [job for job in jobs if job.learner.costly == costly and (costly and job.learner.uses_torch) == torch]
+        for at, results in pool.map(Job.__call__, group, sum(job.seconds for job in group), torch):
             yield group[at], results
-
-    closed_forms = [job for job in jobs if not job.learner.costly]
-    return chain(on_pool(closed_forms), on_pool([job for job in jobs if job.learner.costly]))

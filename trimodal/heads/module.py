@@ -31,6 +31,7 @@ def _take(module: Any) -> Given:
 class ModuleHead(Learner):
     """A torch module on a session's pooled features, given in Python as `overrides={"heads.NAME": module}`."""
 
+    uses_torch: ClassVar[bool] = True
     fuses: ClassVar[bool] = False
 
     module: Annotated[Given, given_by(_take), AS_DESCRIPTION]

@@ -18,6 +18,7 @@ Arrays = dict[str, np.ndarray]
 class Neural(Learner):
     """A learner that the one trainer fits."""
 
+    uses_torch: ClassVar[bool] = True
     preset: ClassVar[dict[str, Any]] = {}
     """A subclass's own defaults for the settings that it inherits."""
 

@@ -67,6 +67,10 @@ class Search(Learner):
     def decides(self) -> bool:  # type: ignore[override]
         return self._candidate({}).decides
 
+    @property
+    def uses_torch(self) -> bool:  # type: ignore[override]
+        return self._kind.uses_torch
+
     def fit(self, blocks: Blocks, target: Target, inner: Inner, seed: int) -> Fitted:
         return self.train_all([TrainingSet(blocks, target, inner, seed)], held_out=False)[0].fitted
 

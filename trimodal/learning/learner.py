@@ -137,6 +137,8 @@ class Learner(Component):
     """Whether its blocks are other systems' calibrated predictions, not features."""
     costly: ClassVar[bool] = True
     """Whether fitting is worth a worker process, and worth keeping for a resumed run."""
+    uses_torch: ClassVar[bool] = False
+    """Whether it trains on the GPU if there is one. A single process then does that, so the GPU is opened once."""
     decides: ClassVar[bool] = False
     """Whether its most probable class is its decision, whatever the recipe's threshold."""
 
