@@ -120,23 +120,9 @@ def in_torch(monkeypatch):
 @pytest.fixture(scope="session")
 def models(tmp_path_factory):
     """The folder of a stand-in for each kind of pretrained encoder."""
-    from tests.support.eeg_checkpoints import save_cbramod, save_labram
-    from tests.support.stand_ins import save_bert, save_hubert, save_vit, save_whisper
+    from tests.support.stand_ins import save_all
 
-    folder = tmp_path_factory.mktemp("models")
-    save_cbramod(folder / "cbramod", layers=1)
-    save_labram(folder / "labram", layers=1)
-    vit, bert = save_vit(folder / "vit"), save_bert(folder / "bert")
-    return {
-        "cbramod": str(folder / "cbramod"),
-        "labram": str(folder / "labram"),
-        "hubert": save_hubert(folder / "hubert"),
-        "whisper": save_whisper(folder / "whisper"),
-        "bert": bert,
-        "symptoms": bert,
-        "eeg_spectrogram": vit,
-        "speech_spectrogram": vit,
-    }
+    return save_all(tmp_path_factory.mktemp("models"))
 
 
 @pytest.fixture

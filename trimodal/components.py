@@ -1,8 +1,10 @@
 """Typed settings, and the registries that find components by name."""
 
+import sys
 from collections.abc import Mapping
+from functools import cache
 from importlib import import_module
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoints, entry_points
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -56,6 +58,12 @@ class Component(Settings):
 C = TypeVar("C", bound=Component)
 
 
+@cache
+def _plugins(sort: str, _search_path: tuple[str, ...]) -> EntryPoints:
+    """Reading every package's entry points takes longer than a small estimator's fit."""
+    return entry_points(group=f"trimodal.{sort}")
+
+
 class Registry(Generic[C]):
     """Components of one sort: built in, added by `register`, or from the entry-point group `trimodal.<sort>`."""
 
@@ -67,11 +75,13 @@ class Registry(Generic[C]):
         self._known[kind] = component
 
     def kinds(self) -> list[str]:
-        for plugin in entry_points(group=f"trimodal.{self.sort}"):
+        for plugin in _plugins(self.sort, tuple(sys.path)):
             self._known.setdefault(plugin.name, plugin.value)
         return sorted(self._known)
 
     def find(self, kind: str, place: str = "") -> type[C]:
+        if kind not in self._known:
+            _plugins.cache_clear()  # a notebook may have installed it since
         if kind not in self._known and kind not in self.kinds():
             raise UserError(
                 f"{place or self.sort}: '{kind}' is not among the {self.sort}. {suggest(kind, self._known)} "

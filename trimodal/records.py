@@ -85,7 +85,9 @@ def measured_mean(values: np.ndarray, weights: np.ndarray | None = None) -> np.n
     """The mean of each column over the rows where it is not NaN."""
     if len(values) == 1:
         return values[0]
-    measured = ~np.isnan(values)
     weights = np.ones(len(values)) if weights is None else weights
     with np.errstate(invalid="ignore"):
+        if not np.isnan(total := weights @ values).any():
+            return total / weights.sum()
+        measured = ~np.isnan(values)
         return weights @ np.where(measured, values, 0) / (weights @ measured)

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -19,6 +20,8 @@ from trimodal.learning.target import Target
 Ranker = Literal["fisher", "mutual_information", "pearson"]
 
 _IF_SAVED = "For a saved model, install the version of scikit-learn that its run.json names."
+_PLAIN_MODULES = ("linear_model", "svm", "discriminant_analysis", "tree", "neighbors", "cross_decomposition")
+"""Of scikit-learn: those whose estimators are single models, and so quick on few rows."""
 
 
 class EstimatorHead(Learner):
@@ -177,13 +180,32 @@ class Sklearn(EstimatorHead):
 
     def estimator(self, classify: bool) -> Any:
         role = "classifier" if classify else "regressor"
-        name, known = getattr(self, role), _estimators(role)
-        if name not in known:
-            raise UserError(f"'{name}' is not a scikit-learn {role}. {suggest(name, known)} {_IF_SAVED}")
+        name = getattr(self, role)
+        if not (found := _plain_estimator(name, role) or _estimators(role).get(name)):
+            raise UserError(f"'{name}' is not a scikit-learn {role}. {suggest(name, _estimators(role))} {_IF_SAVED}")
         try:
-            return known[name](**getattr(self, f"{role}_parameters"))
+            return found(**getattr(self, f"{role}_parameters"))
         except TypeError as error:
             raise UserError(f"{role}_parameters: {error}. See scikit-learn's page on {name}. {_IF_SAVED}") from None
+
+    def effort(self, blocks: Blocks) -> float:
+        """Unknown for ensembles, and for estimators that cross-validate themselves."""
+        names = {"classifier": self.classifier, "regressor": self.regressor}
+        if not all(_plain_estimator(name, role) and not name.endswith("CV") for role, name in names.items()):
+            return super().effort(blocks)
+        fits = 6 * (1 + 5 * len(self.counts) if self.selection else 1)
+        return fits * (3e-3 + 3e-10 * len(blocks[0]) ** 2 * blocks[0].width)
+
+
+@cache
+def _plain_estimator(name: str, role: str) -> type | None:
+    """Found without the import of all of scikit-learn."""
+    from sklearn.base import ClassifierMixin, RegressorMixin
+
+    for module in _PLAIN_MODULES:
+        if isinstance(found := vars(import_module(f"sklearn.{module}")).get(name), type):
+            return found if issubclass(found, ClassifierMixin if role == "classifier" else RegressorMixin) else None
+    return None
 
 
 @cache

@@ -71,11 +71,15 @@ class RidgePath:
         shrunk = (self._shrinkage.T[..., None] * loadings[:, None]).reshape(
             len(loadings), len(PENALTIES) * centred.shape[1]
         )
-        errors = centred - (self.vectors @ shrunk).reshape(len(centred), len(PENALTIES), -1).swapaxes(0, 1)
+        fitted = (self.vectors @ shrunk).reshape(len(centred), len(PENALTIES), -1).swapaxes(0, 1)
+        errors = np.subtract(centred, fitted, out=fitted)
+        alone = np.ones((len(PENALTIES), len(centred), 1))
         for members, inflation in self._people:
-            own = errors[:, members]
-            errors[:, members] = inflation * own if members.shape[1] == 1 else inflation @ own
-        return errors
+            if members.shape[1] == 1:
+                alone[:, members] = inflation
+            else:
+                errors[:, members] = inflation @ errors[:, members]
+        return np.multiply(errors, alone, out=errors)
 
     @cached_property
     def _shrinkage(self) -> np.ndarray:

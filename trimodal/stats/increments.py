@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from math import comb
 
 import numpy as np
@@ -119,12 +120,15 @@ def increment_rows(
     for one in increments_asked(SystemName.parse(primary).modalities, arrays.systems, bool(covariates)):
         compared = [(one.modality, *one.others), one.others] if one.others else [(one.modality,)]
         if names := systems_over(compared, arrays.systems, primary):
-            named[one] = names
+            named[one] = tuple(names)
     tests = {one: tests[one] for one in named}
     p_holm, rows = _holm_by_family(tests), []
+    gain_of = cache(_gain)  # rows that differ only in their test compare the same systems
     for one, names in named.items():
-        scores, gain, people = _gain(arrays, one, names, metric)
-        adjusted = _gain(balanced, one, names, metric)[1].row() if balanced and one.adjusted else (np.nan,) * 3
+        scores, gain, people = gain_of(arrays, one.modality, names, metric)
+        adjusted = (
+            gain_of(balanced, one.modality, names, metric)[1].row() if balanced and one.adjusted else (np.nan,) * 3
+        )
         test, verdict, reason = tests[one], verdict_of(p_holm[one]), tests[one].reason
         if confounders and one.adjusted:
             verdict, reason = "confounded", " and ".join(confounders)
@@ -135,11 +139,10 @@ def increment_rows(
     return rows
 
 
-def _gain(
-    arrays: PredictionArrays, one: Increment, names: Sequence[str], metric: str
-) -> tuple[Estimate, Estimate, int]:
-    scores, people = against_chance(arrays, names, metric, list({one.modality} & set(arrays.systems)))
-    difference = np.eye(len(names) + 1)[[1]] - np.eye(len(names) + 1)[2 if one.others else 0]
+def _gain(arrays: PredictionArrays, modality: str, names: Sequence[str], metric: str) -> tuple[Estimate, Estimate, int]:
+    """Of the first system over the second, or over chance if there is none."""
+    scores, people = against_chance(arrays, names, metric, list({modality} & set(arrays.systems)))
+    difference = np.eye(len(names) + 1)[[1]] - np.eye(len(names) + 1)[2 if len(names) > 1 else 0]
     return scores, scores.combined(improvement(metric) * difference), people
 
 

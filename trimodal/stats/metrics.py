@@ -8,6 +8,7 @@ Measures = dict[str, np.ndarray]
 """By name, systems x weightings; NaN where undefined."""
 FEWEST_IN_A_FOLD = 3
 """With fewer on average, as when one person is left out, the correlation has to pool the folds."""
+_BLOCK = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,15 +155,22 @@ def _count_by_sorting(
     high: np.ndarray, low: np.ndarray, high_weights: np.ndarray, low_weights: np.ndarray
 ) -> np.ndarray:
     right = np.zeros((len(high), high_weights.shape[1]))
-    below = np.zeros((len(low_weights) + 1, high_weights.shape[1]), dtype=np.float32)
     high_weights, low_weights = high_weights.astype(np.float32), low_weights.astype(np.float32)
     for system, (highs, lows) in enumerate(zip(high, low, strict=True)):
         order = np.argsort(lows)
-        np.cumsum(low_weights[order], axis=0, out=below[1:])
+        below = _running_sums(low_weights[order])
         first, last = (np.searchsorted(lows[order], highs, side) * ~np.isnan(highs) for side in ("left", "right"))
         beaten = below[first] if np.array_equal(first, last) else (below[first] + below[last]) / 2
         right[system] = (beaten * high_weights).sum(axis=0, dtype=float)
     return right
+
+
+def _running_sums(rows: np.ndarray) -> np.ndarray:
+    """The sums of the first 0, 1, 2, ... rows. Products of blocks are several times as fast as `np.cumsum`."""
+    blocks = np.pad(rows, ((1, -(len(rows) + 1) % _BLOCK), (0, 0))).reshape(-1, _BLOCK, rows.shape[1])
+    sums = np.tri(_BLOCK, dtype=rows.dtype) @ blocks
+    sums[1:] += np.cumsum(sums[:-1, -1:], axis=0)
+    return sums.reshape(-1, rows.shape[1])
 
 
 def mean_of_defined(values: np.ndarray, axis: int = 0) -> np.ndarray:

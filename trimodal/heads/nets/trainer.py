@@ -9,6 +9,9 @@ from threading import RLock
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
+from torch.optim.adamax import adamax
+from torch.optim.adamw import adamw
 
 from trimodal.errors import UserError
 from trimodal.heads.nets.layers import ALIGNED, Forward, Net, Tensors, Trace
@@ -18,7 +21,6 @@ from trimodal.worker import torch_device
 Ensemble = Sequence[TrainingTask]
 """Networks of one training set that stop together, on their pooled validation loss."""
 
-_OPTIMISERS = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "adamax": torch.optim.Adamax}
 _NUMBERS_TOGETHER = 2**21
 """Weights and activations of one step beyond which more members no longer pay."""
 _ELEMENTS_AT_ONCE = 2**20
@@ -65,6 +67,32 @@ def _geometry(ensemble: Ensemble, trace: Trace, settings: Neural) -> tuple[int, 
     return (steps, batch, room) if room > 1 else (steps, ceil(examples / steps), 1)
 
 
+class _Optimiser:
+    """torch's update rules, which act on each number alone, so members do not mix.
+
+    The classes around them import torch's compiler, which takes longer than a small head's training.
+    """
+
+    def __init__(self, weights: Sequence[Tensor], settings: Neural) -> None:
+        self.settings = settings
+        self.states = [(one, torch.zeros_like(one), torch.zeros_like(one), torch.tensor(0.0)) for one in weights]
+
+    def step(self) -> None:
+        """Use up the gradients."""
+        used = [(one, one.grad, *state) for one, *state in self.states if one.grad is not None]
+        weights, gradients, means, scales, steps = map(list, zip(*used, strict=True))
+        settings, moments = self.settings, (weights, gradients, means, scales)
+        rates = {"lr": settings.learning_rate, "weight_decay": settings.weight_decay, "beta1": 0.9, "beta2": 0.999}
+        with torch.no_grad():
+            if settings.optimiser == "adamax":
+                adamax(*moments, steps, eps=1e-8, **rates)
+            else:
+                rule = adam if settings.optimiser == "adam" else adamw
+                rule(*moments, [], steps, eps=1e-8, amsgrad=False, maximize=False, **rates)
+        for weight in weights:
+            weight.grad = None
+
+
 class _Group:
     """Ensembles whose steps have the same shape. One that has stopped goes on being computed, and is ignored."""
 
@@ -98,8 +126,7 @@ class _Group:
     def train(self, weights: Tensors, steps: int, batch: int, hurdle: float | None) -> Arrays:
         settings, stopping = self.settings, self.settings.stop_on != "never"
         learnt = [weight.requires_grad_() for name, weight in weights.items() if ".running_" not in name]
-        # They act on each number alone, so members do not mix.
-        optimiser = _OPTIMISERS[settings.optimiser](learnt, settings.learning_rate, weight_decay=settings.weight_decay)
+        optimiser = _Optimiser(learnt, settings)
         best = {name: weight.detach().clone() for name, weight in weights.items()} if stopping else weights
         lowest = self._errors(weights) - hurdle if stopping and hurdle is not None else np.full(self.ensembles, np.inf)
         waited = np.zeros(self.ensembles, dtype=int)
@@ -112,7 +139,6 @@ class _Group:
                     loss = (losses(found, inputs["truth"], "loss") * proportions).sum()
                 loss.backward()
                 optimiser.step()
-                optimiser.zero_grad()
             if not stopping:
                 continue
             errors, going = self._errors(weights), waited < settings.patience
