@@ -1,17 +1,19 @@
 """How well and how fast the participant's speech is found, on real clips and on interviews joined from them."""
 
 import csv
-import resource
-import subprocess
+import shutil
 import sys
 from collections.abc import Sequence
+from functools import partial
 from itertools import combinations, pairwise
 from pathlib import Path
 
 import numpy as np
 import soundfile
 
-from benchmarks.harness import DATA, main, scratch, timed
+from benchmarks.harness import DATA, call, main, scratch, show, timed, watched
+from benchmarks.speech import clips as ravdess_clips
+from benchmarks.speech import script, write_manifest
 from tests.support.interviews import ENGLISH, MANDARIN, conversation, overlap, speaker
 from tests.support.voices import RATE, heard, write
 from trimodal.corpora.layouts import load
@@ -124,22 +126,44 @@ def one_speaker() -> None:
                 print(f"| {case}, {how} | {losing} of {len(files)} |", flush=True)
 
 
-def an_hour() -> None:
-    """The whole command on an hour at 44.1 kHz that is speech throughout, from an empty cache."""
+def _write_interview(path: Path, seconds: int) -> Path:
+    """At 44.1 kHz and speech throughout. The speed changes slightly, so that no round repeats another."""
     import soxr
 
     samples = conversation(DATA, "xyyhdd")[0]
+    with soundfile.SoundFile(path, "w", 44_100, 1, "PCM_16") as file:
+        while (done := file.frames / (seconds * 44_100)) < 1:
+            file.write(soxr.resample(samples, RATE * (0.98 + 0.04 * done), 44_100))
+    return path
+
+
+def _export(folder: Path, *command: object) -> None:
+    shutil.rmtree(folder / "out", ignore_errors=True)  # a file that is there is not found again
+    call(sys.executable, *command, folder / "out")
+
+
+_COMMAND = "-m", "trimodal", "speakers"
+_PROGRAM = "-c", "import sys, trimodal; trimodal.export_speakers(*sys.argv[1:])"
+
+
+def speed() -> None:
+    """`trimodal speakers` and `trimodal.export_speakers` beside a plain script, each in a new process."""
     with scratch() as folder:
-        with soundfile.SoundFile(folder / "hour.wav", "w", 44_100, 1, "PCM_16") as file:
-            while file.frames < 3600 * 44_100:  # at slightly different speeds, so that no round repeats another
-                file.write(soxr.resample(samples, RATE * (0.98 + 0.04 * file.frames / (3600 * 44_100)), 44_100))
-            seconds = file.frames / 44_100
-        (folder / "manifest.csv").write_text("participant,speech\n1,hour.wav\n")
-        program = "import sys, trimodal; trimodal.export_speakers(sys.argv[1] + '/manifest.csv', sys.argv[1] + '/out')"
-        took, _ = timed(lambda: subprocess.run([sys.executable, "-c", program, str(folder)], check=True))
-        peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**10
-        print(f"| {seconds:.0f} s | {took:.1f} s | {seconds / took:.0f} times real time | {peak:.0f} MB |")
+        interview = _write_interview(folder / "interview.wav", 900)
+        for case, paths in (("48 clips", ravdess_clips(48)), ("an interview of 15 min", [interview])):
+            data = write_manifest(folder, paths)
+            plain, _ = script(folder, paths, "plain_speakers(paths)")
+            show(f"command: {case}", plain, timed(partial(_export, folder, *_COMMAND, data, "--out"))[0])
+            show(f"API: {case}", plain, timed(partial(_export, folder, *_PROGRAM, data))[0])
+
+
+def an_hour() -> None:
+    """The time and the memory of all processes together."""
+    with scratch() as folder:
+        data = write_manifest(folder, [_write_interview(folder / "hour.wav", 3600)])
+        seconds, peak = watched(sys.executable, *_COMMAND, data, "--out", folder / "out")
+        print(f"| an hour | {seconds:.1f} s | {peak / 2**20:.0f} MB |")
 
 
 if __name__ == "__main__":
-    main(read_speech, acted_speech, ami, one_speaker, an_hour)
+    main(read_speech, acted_speech, ami, one_speaker, speed, an_hour)

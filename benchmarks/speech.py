@@ -1,25 +1,28 @@
-"""The speech encoders beside the plain librosa and transformers loops.
+"""The speech encoders beside plain scripts on librosa, pandas and transformers.
 
-Our times are those of `trimodal.extract` with no features cached and the network already exported: starting the
-workers, their imports and model loading all count. The plain loops are timed on all cores, with their libraries already
-imported and compiled, which spares them the seconds that the case `start_up` shows.
+Each side is a new process, so both pay for their imports and for loading their models. Ours has no features cached, and
+its networks are already exported. It is timed as `trimodal extract` and as a program that calls `trimodal.extract`.
 """
 
-import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import soundfile
 
-from benchmarks.harness import DATA, main, scratch, show, timed
+from benchmarks.harness import DATA, call, main, scratch, show, show_rate, timed, trimodal_command
+from trimodal.cache.disk import cache_folder, cache_root
 
 MODEL = "facebook/wav2vec2-base-960h"
+WHISPER = "openai/whisper-base"
 RATE = 16_000
 EARLY = [1, 2, 3, 4, 5, 6]
+_BATCH = 6
 
 
 def load(path: Path) -> np.ndarray:
@@ -80,28 +83,38 @@ def plain_prosody(path: Path) -> np.ndarray:
     return np.r_[12 * np.log2(np.nanmedian(pitch) / 27.5), frames.mean(axis=1), frames.std(axis=1), pauses]
 
 
-def plain_hubert(name: str, paths: Sequence[Path], layers: Sequence[int], tridep: bool = False) -> np.ndarray:
-    """Float32, one window at a time, all layers."""
+def _batches(windows: Sequence[np.ndarray], most: int) -> Iterator[list[np.ndarray]]:
+    """Only windows of one length go together, since padding would change their values."""
+    for _, run in groupby(windows, len):
+        alike = list(run)
+        yield from (alike[first : first + most] for first in range(0, len(alike), most))
+
+
+def plain_hubert(
+    name: str, paths: Sequence[Path], layers: Sequence[int], tridep: bool = False, thrifty: bool = False
+) -> np.ndarray:
+    """In float32, all layers and a window at a time. A `thrifty` script batches, and stops at the deepest of `layers`."""
     import torch
     from transformers import AutoModel, Wav2Vec2FeatureExtractor
 
     from trimodal.cache.models import ModelRef, fetch
 
-    network, prepare = AutoModel.from_pretrained(fetch(ModelRef(name)).path).eval(), Wav2Vec2FeatureExtractor()
+    depth = {"num_hidden_layers": max(layers)} if thrifty else {}
+    network, prepare = AutoModel.from_pretrained(fetch(ModelRef(name)).path, **depth).eval(), Wav2Vec2FeatureExtractor()
     rows = []
     for path in paths:
-        samples = load(path)
-        means = []
-        for window in tridep_windows(path) if tridep else np.array_split(samples, -(-len(samples) // (5 * RATE))):
+        samples, means = load(path), []
+        windows = tridep_windows(path) if tridep else np.array_split(samples, -(-len(samples) // (5 * RATE)))
+        for batch in _batches(windows, _BATCH if thrifty else 1):
             with torch.inference_mode():
-                output = network(**prepare(window, sampling_rate=RATE, return_tensors="pt"), output_hidden_states=True)
-            means.append(torch.cat([output.hidden_states[layer][0].mean(dim=0) for layer in layers]).numpy())
+                output = network(**prepare(batch, sampling_rate=RATE, return_tensors="pt"), output_hidden_states=True)
+            means += torch.cat([output.hidden_states[layer].mean(dim=1) for layer in layers], dim=1).tolist()
         rows.append(np.mean(means, axis=0))
     return np.array(rows)
 
 
 def plain_whisper(
-    name: str, paths: Sequence[Path], layers: Sequence[int], padded: bool = False, halve_after: int | None = None
+    name: str, paths: Sequence[Path], layers: Sequence[int], halve_after: int | None = None
 ) -> np.ndarray:
     """Through transformers' own encoder, which takes less than 30 s only if its position table is replaced."""
     import torch
@@ -117,17 +130,55 @@ def plain_whisper(
     rows = []
     for path in paths:
         samples, means = load(path), []
-        for window in np.array_split(samples, -(-len(samples) // (10 * RATE))):
-            padding = "max_length" if padded else "longest"
-            mels = prepare(window, sampling_rate=RATE, padding=padding, return_tensors="pt")["input_features"]
+        for batch in _batches(np.array_split(samples, -(-len(samples) // (10 * RATE))), _BATCH):
+            mels = prepare(batch, sampling_rate=RATE, padding="longest", return_tensors="pt")["input_features"]
             vars(network.config)["max_source_positions"] = mels.shape[-1] / 2  # an odd count of frames gives a half
             network.embed_positions = torch.nn.Embedding.from_pretrained(table[: (mels.shape[-1] + 1) // 2])
             with torch.inference_mode():
                 states = network(mels, output_hidden_states=True).hidden_states
-            heard = (len(window) // 160 + 1) // 2
-            means.append(torch.cat([states[layer][0, :heard].mean(dim=0) for layer in layers]).numpy())
+            means += torch.cat([states[layer].mean(dim=1) for layer in layers], dim=1).tolist()
         rows.append(np.mean(means, axis=0))
     return np.array(rows)
+
+
+def plain_speakers(paths: Sequence[Path]) -> np.ndarray:
+    """The seconds of the larger of two clusters: the same network in torch on windows at the same hop, and k-means."""
+    import librosa
+    import torch
+    from sklearn.cluster import KMeans
+
+    from trimodal.cache.models import fetch
+    from trimodal.media.speakers.network import SPEAKER_MODEL
+
+    state = torch.load(fetch(SPEAKER_MODEL).path, map_location="cpu", weights_only=True)["model_state"]
+    lstm = torch.nn.LSTM(40, 256, 3, batch_first=True).requires_grad_(False)
+    lstm.load_state_dict({name[5:]: tensor for name, tensor in state.items() if name.startswith("lstm.")})
+    seconds = []
+    for path in paths:
+        samples = librosa.load(path, sr=RATE)[0]
+        mels = librosa.feature.melspectrogram(
+            y=0.03 * samples / samples.std(), sr=RATE, n_fft=400, hop_length=160, n_mels=40
+        )
+        windows = torch.tensor(mels.T).unfold(0, 160, 70).mT
+        last = torch.cat([lstm(batch)[1][0][-1] for batch in windows.split(128)])
+        vectors = torch.nn.functional.normalize(torch.relu(last @ state["linear.weight"].T + state["linear.bias"]))
+        seconds.append(0.7 * np.bincount(KMeans(2, random_state=0).fit_predict(vectors.numpy())).max())
+    return np.array(seconds)
+
+
+def plain_table(path: Path) -> np.ndarray:
+    """The mean and SD of a COVAREP or eGeMAPS table within the turns, with no regard for voicing."""
+    import pandas as pd
+
+    if path.name.endswith("COVAREP.csv"):
+        tables = [pd.read_csv(str(path).replace("COVAREP", name), header=None) for name in ("COVAREP", "FORMANT")]
+        frames = pd.concat(tables, axis=1).replace(-np.inf, np.nan)
+        turns = pd.read_csv(str(path).replace("COVAREP", "TRANSCRIPT"), sep="\t").query("speaker == 'Participant'")
+    else:
+        frames = pd.read_csv(path, sep=";").drop(columns=["name", "frameTime"])
+        turns = pd.read_csv(next(path.parents[1].glob("*_Transcript.csv")))
+    own = pd.concat(frames[round(100 * start) : round(100 * stop)] for start, stop in turns.iloc[:, :2].to_numpy())
+    return np.array([np.r_[own.mean(), own.std()]])
 
 
 def centred_cosine(found: np.ndarray, expected: np.ndarray) -> np.ndarray:
@@ -140,112 +191,159 @@ def clips(count: int) -> list[Path]:
     return sorted((DATA / "ravdess").glob("*/*.flac"))[:count]
 
 
-def joined(folder: Path, files: int, seconds: int) -> list[Path]:
-    """Long recordings, made of the clips end to end."""
-    samples = np.concatenate([soundfile.read(path, dtype="int16")[0] for path in clips(96)])
+def long_recordings(folder: Path, files: int, seconds: int) -> list[Path]:
+    """Each is one reader's clips, repeated. They hold hardly any silence."""
+    from tests.support.interviews import speaker
+
     paths = [folder / f"{number}.wav" for number in range(files)]
-    for number, path in enumerate(paths):
-        soundfile.write(path, np.resize(np.roll(samples, -number * len(samples) // files), seconds * RATE), RATE)
+    for name, path in zip("xbeg", paths, strict=False):
+        soundfile.write(path, np.resize(speaker(DATA, name), seconds * RATE), RATE)
     return paths
 
 
-def ours(paths: Sequence[Path], kind: str, settings: dict[str, Any]) -> tuple[float, Any]:
-    from trimodal.api.extract import extract
-    from trimodal.cache.disk import cache_folder, cache_root
+def write_manifest(folder: Path, paths: Sequence[Path]) -> Path:
+    rows = [f"p{number:03},{path}" for number, path in enumerate(paths)]
+    (folder / "manifest.csv").write_text("\n".join(["participant,speech", *rows]))
+    return folder / "manifest.csv"
 
+
+def script(folder: Path, paths: Sequence[Path], features: str) -> tuple[float, np.ndarray]:
+    """The seconds and the value of an expression in `paths` and this module's names, in a new process."""
+    program = f"from benchmarks.speech import *; out, *paths = map(Path, sys.argv[1:]); np.save(out, {features})"
+    seconds, _ = timed(partial(call, sys.executable, "-c", program, folder / "plain.npy", *paths))
+    return seconds, np.load(folder / "plain.npy")
+
+
+def ours(folder: Path, data: Path, recipe: str, api: bool = False) -> tuple[float, Any]:
+    """The seconds of the command or, with `api`, of a program; and the blocks. `recipe` is the text of a file."""
+    import trimodal
+
+    (path := folder / "recipe.toml").write_text(recipe)
+    if api:
+        work = partial(call, sys.executable, "-c", "import sys, trimodal; trimodal.extract(*sys.argv[1:])", data, path)
+    else:
+        work = partial(trimodal_command, "extract", path, "--data", data)
+    seconds, _ = timed(work)
+    return seconds, trimodal.extract(data, path).blocks
+
+
+def _alone(encoder: str, settings: str = "") -> str:
+    return f'diarizer = "none"\n[encoders.{encoder}]\n{settings}'
+
+
+@contextmanager
+def _scratch_with_exports() -> Iterator[Path]:
     exports = cache_folder("exported")
     with scratch() as folder:
-        cache_root().mkdir(parents=True)
+        cache_root().mkdir(parents=True, exist_ok=True)
         (cache_root() / "exported").symlink_to(exports)
-        rows = [f"p{number:03},{path}" for number, path in enumerate(paths)]
-        (folder / "manifest.csv").write_text("\n".join(["participant,speech", *rows]))
-        (folder / "recipe.toml").write_text(f'diarizer = "none"\n[encoders.{kind}]')
-        overrides = {f"encoders.{kind}.{key}": value for key, value in settings.items()}
-        seconds, found = timed(lambda: extract(folder, folder / "recipe.toml", overrides=overrides))
-    return seconds, found.blocks[f"speech@{kind}"]
+        yield folder
 
 
-def _hubert(label: str, paths: Sequence[Path]) -> None:
-    plain_hubert(MODEL, clips(1), [-1])
-    ours(clips(1), "prosody", {})
-    plain_seconds, expected = timed(lambda: plain_hubert(MODEL, paths, [*EARLY, -1]))
-    early, last = np.split(expected, [expected.shape[1] * len(EARLY) // (len(EARLY) + 1)], axis=1)
-    for name, settings, reference in (
-        ("last layer", {"layers": [-1]}, last),
-        ("default", {}, early),
-        ("bfloat16", {"precision": "bfloat16"}, early),
+def _networks(case: str, folder: Path, paths: Sequence[Path]) -> None:
+    import trimodal
+
+    fast, hubert = 'extends = "fast"\ntranscriber = "none"', _alone("hubert", f'model = "{MODEL}"')
+    for recipe in (fast, hubert):  # it exports the networks
+        (folder / "recipe.toml").write_text(recipe)
+        trimodal.extract(write_manifest(folder, clips(1)), folder / "recipe.toml")
+    data = write_manifest(folder, paths)
+    usual, _ = script(folder, paths, "plain_hubert(MODEL, paths, [-1])")
+    show(f"the stage of `fast`, by the API: {case}", usual, ours(folder, data, fast, api=True)[0])
+    seconds, blocks = ours(folder, data, fast)
+    assert all(block.present.all() for block in blocks.values())
+    show(f"the stage of `fast`: {case}", usual, seconds)
+    for kind, recipe, same_work in (
+        ("whisper", _alone("whisper", "halve_after = 3"), "plain_whisper(WHISPER, paths, EARLY, 3)"),
+        ("hubert", hubert, "plain_hubert(MODEL, paths, EARLY, thrifty=True)"),
     ):
-        ours(clips(1), "hubert", {"model": MODEL, **settings})
-        seconds, block = ours(paths, "hubert", {"model": MODEL, **settings})
-        agreement = f"least centred cosine {centred_cosine(block.values, reference).min():.4f}"
-        show(f"hubert, {name}: {label}", plain_seconds, seconds, agreement)
+        plain, expected = script(folder, paths, same_work)
+        seconds, blocks = ours(folder, data, recipe)
+        error = np.abs(blocks[f"speech@{kind}"].values - expected).max()
+        show(f"{kind}, same work: {case}", plain, seconds, f"largest difference {error:.2g}")
+        show(f"{kind}, usual practice: {case}", usual, seconds)
 
 
-def hubert_clips() -> None:
-    _hubert("48 clips of about 3.6 s", clips(48))
+def networks_on_clips() -> None:
+    with _scratch_with_exports() as folder:
+        _networks("48 clips", folder, clips(48))
 
 
-def hubert_long() -> None:
+def networks_on_a_recording() -> None:
+    with _scratch_with_exports() as folder:
+        _networks("one recording of 3 min", folder, long_recordings(folder, 1, 180))
+
+
+def rates() -> None:
+    """On one core, for windows of the default length."""
+    import torch
+    from torch.utils.flop_counter import FlopCounterMode
+
+    from trimodal.cache.models import ModelRef, fetch
+    from trimodal.encoders.networks import run_or_export
+    from trimodal.encoders.torch_networks import HiddenStates, WhisperStates
+    from trimodal.media.speakers.network import BANDS, WIDTH, embed
+
+    rng = np.random.default_rng(0)
+    for name, make, variant, key, shape in (
+        (MODEL, HiddenStates, [6], "input_values", (1, 5 * RATE)),
+        (WHISPER, WhisperStates, [6, 3], "input_features", (1, 80, 1000)),
+    ):
+        model, inputs = fetch(ModelRef(name)), {key: rng.standard_normal(shape, np.float32)}
+        with (
+            FlopCounterMode(display=False) as counter,
+            torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH),
+        ):
+            make(model.path, *variant)({key: torch.tensor(inputs[key])})
+        network = run_or_export(model, partial(make, model.path, *variant), inputs, variant)
+        show_rate(name, counter.get_total_flops(), timed(partial(network, inputs), 7)[0])
+    windows = rng.random((128, 160, BANDS), np.float32)
+    gates = 2 * 4 * WIDTH * (BANDS + 5 * WIDTH)  # for a frame: three layers, each with input and recurrent weights
+    show_rate("the speaker network", 128 * 160 * gates, timed(partial(embed, list(windows)), 7)[0])
+
+
+def _handcrafted(plain: str, kind: str, settings: str, first: int) -> None:
+    """`plain` names a function that gives a row for each segment. Dims from `first` on are compared."""
     with scratch() as folder:
-        _hubert("4 recordings of 1 min", joined(folder, 4, 60))
-
-
-def whisper() -> None:
-    name, paths = "openai/whisper-base", clips(48)
-    plain_whisper(name, clips(1), EARLY)
-    ours(clips(1), "whisper", {})
-    seconds, block = ours(paths, "whisper", {})
-    plain_seconds, expected = timed(lambda: plain_whisper(name, paths, EARLY))
-    agreement = f"least centred cosine {centred_cosine(block.values, expected).min():.4f}"
-    show("whisper: 48 clips of about 3.6 s, transformers unpadded", plain_seconds, seconds, agreement)
-    plain_seconds, _ = timed(lambda: plain_whisper(name, paths, EARLY, padded=True))
-    show("whisper: the same, transformers padded to 30 s as it asks", plain_seconds, seconds)
-
-
-def _handcrafted(
-    label: str, plain: Callable[[Path], np.ndarray], kind: str, settings: dict[str, Any], first: int
-) -> None:
-    plain(clips(1)[0])
-    with scratch() as folder:
-        for size, paths in (("96 clips", clips(96)), ("2 recordings of 30 min", joined(folder, 2, 1800))):
-            plain_seconds, expected = timed(lambda paths=paths: np.array([plain(path).mean(axis=0) for path in paths]))
-            seconds, block = ours(paths, kind, settings)
-            error = np.abs(block.values - expected)[:, first:].max()
-            show(f"{label}: {size}", plain_seconds, seconds, f"largest difference {error:.2g}")
+        for case, paths in (("96 clips", clips(96)), ("2 recordings of 20 min", long_recordings(folder, 2, 1200))):
+            plain_seconds, expected = script(folder, paths, f"[{plain}(path).mean(axis=0) for path in paths]")
+            seconds, blocks = ours(folder, write_manifest(folder, paths), _alone(kind, settings))
+            error = np.abs(blocks[f"speech@{kind}"].values - expected)[:, first:].max()
+            show(f"{plain}: {case}", plain_seconds, seconds, f"largest difference {error:.2g}")
 
 
 def tridep() -> None:
-    _handcrafted("TRI-DEP's 46 values", plain_tridep, "prosody", {"features": "tridep"}, 0)
+    _handcrafted("plain_tridep", "prosody", 'features = "tridep"', 0)
 
 
 def mfcc() -> None:
-    _handcrafted("MFCC frames", plain_mfcc, "mfcc", {}, 1)
+    _handcrafted("plain_mfcc", "mfcc", "", 1)
 
 
 def prosody() -> None:
-    plain_prosody(clips(1)[0])
     with scratch() as folder:
-        for size, paths in (("48 clips", clips(48)), ("2 recordings of 2 min", joined(folder, 2, 120))):
-            plain_seconds, expected = timed(lambda paths=paths: np.array([*map(plain_prosody, paths)]))
-            seconds, block = ours(paths, "prosody", {})
+        for case, paths in (("12 clips", clips(12)), ("one recording of 1 min", long_recordings(folder, 1, 60))):
+            plain_seconds, expected = script(folder, paths, "[*map(plain_prosody, paths)]")
+            seconds, blocks = ours(folder, write_manifest(folder, paths), _alone("prosody"))
+            block = blocks["speech@prosody"]
             apart = np.median(np.abs(block.values[:, block.names.index("f0_median")] - expected[:, 0]))
-            show(f"prosody: {size}", plain_seconds, seconds, f"median pitch typically {apart:.2f} semitones apart")
+            show(f"prosody: {case}", plain_seconds, seconds, f"median pitch typically {apart:.2f} semitones apart")
 
 
-def start_up() -> None:
-    """One clip in a new process on both sides, so that all imports count."""
-    for kind, settings, plain in (
-        ("hubert", {"model": MODEL}, "plain_hubert(MODEL, clips(1), [-1])"),
-        ("prosody", {"features": "tridep"}, "plain_tridep(clips(1)[0])"),
-    ):
-        ours(clips(1), kind, settings)
-        commands = [
-            [sys.executable, "-c", f"from benchmarks.speech import *; {call}"]
-            for call in (plain, f"ours(clips(1), {kind!r}, {settings!r})")
-        ]
-        seconds = [timed(partial(subprocess.run, command, check=True, capture_output=True))[0] for command in commands]
-        show(f"{kind}: one clip in a new process", *seconds)
+def tables() -> None:
+    """On synthetic replicas of DAIC-WOZ and E-DAIC."""
+    from tests.support.replicas.daic import daic_woz, e_daic
+
+    for kind, replica, pattern in (("covarep", daic_woz, "*_COVAREP.csv"), ("egemaps", e_daic, "*_egemaps.csv")):
+        for seconds in (20, 480):
+            with scratch() as folder:
+                replica(data := folder / "data", 12, seconds=seconds)
+                plain, _ = script(folder, sorted(data.rglob(pattern)), "[*map(plain_table, paths)]")
+                for api in (False, True):
+                    show(
+                        f"{kind}, {api=}: 12 interviews of {seconds} s", plain, ours(folder, data, _alone(kind), api)[0]
+                    )
 
 
 if __name__ == "__main__":
-    main(hubert_clips, hubert_long, whisper, prosody, tridep, mfcc, start_up)
+    main(networks_on_clips, networks_on_a_recording, rates, prosody, tridep, mfcc, tables)
