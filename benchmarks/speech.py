@@ -274,6 +274,25 @@ def networks_on_a_recording() -> None:
         _networks("one recording of 3 min", folder, long_recordings(folder, 1, 180))
 
 
+def halving() -> None:
+    """How far `halve_after = 3` moves the three layers that it affects, and the similarities of windows of 5 s."""
+    from tests.support.voices import encode
+    from trimodal.encoders.speech.whisper import Whisper
+
+    for corpus, paths in (
+        ("aishell", sorted(DATA.glob("aishell/*.wav"))),
+        ("ami", sorted(DATA.glob("ami/*.flac"))),
+        ("ravdess", clips(96)[::4]),
+    ):
+        encoders = Whisper(window=5), Whisper(window=5, halve_after=3)
+        rows = [np.vstack([encode(encoder, path).values for path in paths]) for encoder in encoders]
+        full, halved = ((one - one.mean(axis=0)) / one.std(axis=0) for one in rows)
+        features = np.median((full * halved).mean(axis=0)[full.shape[1] // 2 :])
+        pairs = np.triu_indices(len(full), 1)
+        similarities = np.corrcoef((full @ full.T)[pairs], (halved @ halved.T)[pairs])[0, 1]
+        print(f"| {corpus} | {len(full)} | {features:.2f} | {similarities:.3f} |", flush=True)
+
+
 def rates() -> None:
     """On one core, for windows of the default length."""
     import torch
@@ -346,4 +365,4 @@ def tables() -> None:
 
 
 if __name__ == "__main__":
-    main(networks_on_clips, networks_on_a_recording, rates, prosody, tridep, mfcc, tables)
+    main(networks_on_clips, networks_on_a_recording, halving, rates, prosody, tridep, mfcc, tables)

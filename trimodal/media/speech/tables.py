@@ -45,7 +45,7 @@ def read_acoustic_table(source: Source) -> AcousticTable:
     if not step > 0:
         raise UnusableError("its frame times do not rise")
     values[~np.isfinite(values)] = np.nan
-    usable = np.nan_to_num(values).any(axis=1)  # scrubbed stretches are all zeros
+    usable = (np.abs(values) > 0).any(axis=1)  # scrubbed stretches are all zeros
     if not usable.any():
         raise UnusableError("it holds nothing but zeros or NaN")
     expected = len(values) * step
