@@ -93,7 +93,7 @@ def _batches(windows: Sequence[np.ndarray], most: int) -> Iterator[list[np.ndarr
 def plain_hubert(
     name: str, paths: Sequence[Path], layers: Sequence[int], tridep: bool = False, thrifty: bool = False
 ) -> np.ndarray:
-    """In float32, all layers and a window at a time. A `thrifty` script batches, and stops at the deepest of `layers`."""
+    """In float32, all layers and a window at a time. A `thrifty` script batches, and stops at the last it keeps."""
     import torch
     from transformers import AutoModel, Wav2Vec2FeatureExtractor
 
