@@ -14,29 +14,26 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import plain_face
-from benchmarks.harness import DATA, call, main, scratch, show, timed
+from benchmarks.harness import DATA, call, main, scratch, show, show_rate, timed, trimodal_command
 from tests.support.clips import encode, images_of, named, painted, plain_track, produce, track_images, write_video
 from trimodal.cache.disk import DiskCache
-from trimodal.cache.models import ModelRef, fetch
-from trimodal.encoders.face.appearance import Appearance, LbpTop
+from trimodal.cache.models import fetch
+from trimodal.encoders.face.appearance import LbpTop
 from trimodal.encoders.face.behaviour import Behaviour
 from trimodal.encoders.face.lmhi import Lmhi
 from trimodal.encoders.face.pulse import Pulse
 from trimodal.errors import UnusableError
+from trimodal.media.face.networks import SHAPES, read_network
 from trimodal.media.face.track import FACE_MODEL, Track
 from trimodal.parallel import map_on_threads
 from trimodal.records import Source
+from trimodal.runtime import compile_once
 from trimodal.worker import Resources, using_resources
 
 FACES = DATA / "faces"
+CLIPS = sorted((DATA / "grid").glob("*.mpg"))
 HERE = Path(__file__).parent
 MEDIAPIPE_PYTHON = Path(os.environ.get("MEDIAPIPE_ENVIRONMENT", HERE.parent / ".venv-mediapipe")) / "bin" / "python"
-
-
-def _run(cores: int, *command: object) -> None:
-    allowed = sorted(os.sched_getaffinity(0))[:cores]
-    pin = partial(os.sched_setaffinity, 0, allowed)
-    subprocess.run(list(map(str, command)), check=True, capture_output=True, preexec_fn=pin)
 
 
 def run_mediapipe(videos: list[Path], out: Path, processes: int = 1, every: int = 1) -> None:
@@ -47,31 +44,66 @@ def run_mediapipe(videos: list[Path], out: Path, processes: int = 1, every: int 
     list(map_on_threads(lambda part: call(*script, *part), parts, processes))
 
 
-def _race(case: str, videos: list[Path], cores: int) -> None:
-    """Whole commands, start-up included, on a machine that has tracked before. `mediapipe` runs without a network."""
-    with scratch() as out:
-        _run(1, sys.executable, "-m", "trimodal", "track", FACES / "portrait.png", "--out", out)
-        script = [MEDIAPIPE_PYTHON, HERE / "plain_mediapipe.py", fetch(FACE_MODEL).path, out, 1]
-        plain, _ = timed(lambda: _run(cores, "unshare", "-rn", *script, *videos))
-        ours, _ = timed(lambda: _run(cores, sys.executable, "-m", "trimodal", "track", *videos, "--out", out))
-        errors = []
-        for video in videos:
-            theirs = np.load(out / f"{video.stem}.npz")["arr_0"]
-            found = pd.read_csv(out / f"{video.stem}.csv").loc[:, "x_0":"y_477"].to_numpy().reshape(-1, 2, 478).mT
-            eyes = np.linalg.norm(theirs[:, 33] - theirs[:, 263], axis=1)
-            errors.append(np.nanmean(np.linalg.norm(found - theirs, axis=2).mean(axis=1) / eyes))
-    show(f"{case}, {cores} of the cores", plain, ours, f"landmarks within {max(errors):.2%} of the eye distance")
+def _race(case: str, videos: list[Path], out: Path) -> None:
+    """Whole commands, start-up included, on a machine that has compiled the networks before."""
+    for workers in {1, min(2, len(videos))}:
+        trimodal_command("track", *[FACES / "portrait.png", CLIPS[0]][:workers], "--out", out)
+    pd.DataFrame({"participant": range(len(videos)), "face": videos}).to_csv(manifest := out / "m.csv", index=False)
+    peers = {count: timed(partial(run_mediapipe, videos, out, count))[0] for count in {1, min(2, len(videos))}}
+    full, _ = timed(partial(trimodal_command, "track", *videos, "--out", out))
+    fast, _ = timed(partial(trimodal_command, "extract", "fast", "--data", manifest, "--set", "diarizer=none"))
+    errors = []
+    for video in videos:
+        theirs = np.load(out / f"{video.stem}.npz")["arr_0"]
+        found = pd.read_csv(out / f"{video.stem}.csv").loc[:, "x_0":"y_477"].to_numpy().reshape(-1, 2, 478).mT
+        eyes = np.linalg.norm(theirs[:, 33] - theirs[:, 263], axis=1)
+        errors.append(np.nanmean(np.linalg.norm(found - theirs, axis=2).mean(axis=1) / eyes))
+    for count, plain in peers.items():
+        peer = f"against {count} of `mediapipe`"
+        show(f"`track` of {case}, {peer}", plain, full, f"landmarks within {max(errors):.2%} of the eye distance")
+        show(f"`extract fast` of {case}, {peer}", plain, fast)
+
+
+def _looped(folder: Path, count: int, seconds: int, size: tuple[int, int]) -> list[Path]:
+    """GRID clips, played forwards and backwards at 30 frames a second."""
+    videos = []
+    for clip in CLIPS[:count]:
+        images = [cv2.resize(image, size) for image in images_of(clip)]
+        frames = islice(cycle(images + images[::-1]), 30 * seconds)
+        videos.append(write_video(folder / f"{clip.stem}.mp4", frames, 30, codec="libx264"))
+    return videos
 
 
 def track_one() -> None:
-    _race("Track 5 s at 720p", [FACES / "interview.mp4"], 1)
-    _race("Track 31 s at 240p", [FACES / "still_face.mp4"], 1)
+    with scratch() as out:
+        _race("5 s at 720p", [FACES / "interview.mp4"], out)
+        _race("31 s at 240p", [FACES / "still_face.mp4"], out)
 
 
 def track_folder() -> None:
-    clips = sorted((DATA / "grid").glob("*.mpg"))
-    _race("Track 11 clips of 3 s", clips, 2)
-    _race("Track 13 videos, 69 s in all", [*clips, FACES / "interview.mp4", FACES / "still_face.mp4"], 2)
+    with scratch() as out:
+        _race("11 clips of 3 s", CLIPS, out)
+
+
+def track_longer() -> None:
+    with scratch() as out:
+        _race("2 videos of 30 s", _looped(out, 2, 30, (360, 288)), out)
+
+
+def track_large() -> None:
+    with scratch() as out:
+        _race("2 videos of 5 s at 1080p", _looped(out, 2, 5, (1350, 1080)), out)
+
+
+def network_rates() -> None:
+    """Operations are those of the convolutions, which are also the blendshape network's matrix products."""
+    for name, shape in SHAPES.items():
+        model = read_network(name)
+        layers = [layer for layer in model.get_ops() if layer.get_type_name().endswith("Convolution")]
+        operations = sum(2 * np.prod(one.input(1).shape) * np.prod(list(one.output(0).shape)[2:]) for one in layers)
+        request = compile_once(model.clone, [FACE_MODEL.sha256, name]).create_infer_request()
+        seconds, _ = timed(partial(request.infer, np.random.default_rng(0).random((1, *shape), np.float32)), 101, True)
+        show_rate(f"{name}, {operations / 1e6:.0f} million operations in {1000 * seconds:.2f} ms", operations, seconds)
 
 
 def long_video() -> None:
@@ -119,12 +151,12 @@ def daic_tables() -> None:
                 archive.write(folder / name, name)
         first, *others = (Source("clnf", folder / "a.zip", name, options={"table": name}) for name in parts)
         source = Source("clnf", first.path, first.member, options=first.options, companions=tuple(others))
-        seconds = {name: timed(partial(pd.read_csv, folder / name), 3)[0] for name in parts}
+        seconds = {name: timed(partial(pd.read_csv, folder / name))[0] for name in parts}
         for encoder, needs, used in (
             ("behaviour", [], ["gaze", "pose", "AUs"]),
             ("lmhi", ["landmarks"], set(parts) - {"features3D"}),
         ):
-            ours, track = timed(partial(produce, source, *needs), 3)
+            ours, track = timed(partial(produce, source, *needs))
             case = f"Read a zipped 16-minute interview for `{encoder}`, against pandas on"
             show(f"{case} all 5 tables unpacked", sum(seconds.values()), ours, f"{len(track)} rows")
             show(f"{case} the {len(used)} that it uses", sum(map(seconds.get, used)), ours, f"{len(track)} rows")
@@ -134,9 +166,9 @@ def _from_table(name: str, plain_script, encoder, agreement) -> None:
     with scratch() as folder:
         for minutes in (0.5, 16):
             _long_table(minutes).to_csv(path := folder / "face.csv", index=False)
-            plain, theirs = timed(partial(plain_script, path), 2)
+            plain, theirs = timed(partial(plain_script, path))
             ours, found = timed(
-                lambda path=path: encode(encoder, produce(Source("openface", path), *encoder.needs), 4096), 2
+                lambda path=path: encode(encoder, produce(Source("openface", path), *encoder.needs), 4096)
             )
             show(f"`{name}` of a table of {minutes} min", plain, ours, agreement(found, theirs))
 
@@ -155,6 +187,22 @@ def lmhi() -> None:
     )
 
 
+def table_commands() -> None:
+    """Whole commands, start-up included, on a folder of tables."""
+    with scratch() as folder:
+        lines = _long_table(4).to_csv(index=False).splitlines(keepends=True)
+        tables = [folder / f"{number}.csv" for number in range(8)]
+        for number, table in enumerate(tables):  # no two alike, or ours would encode only one
+            table.write_text("".join(lines[: len(lines) - number]))
+        pd.DataFrame({"participant": range(8), "face": tables}).to_csv(manifest := folder / "m.csv", index=False)
+        for name in ("behaviour", "lmhi"):
+            (recipe := folder / "recipe.toml").write_text(f"[encoders.{name}]")
+            script = f"import sys; from benchmarks.plain_face import {name}; list(map({name}, sys.argv[1:]))"
+            plain, _ = timed(partial(call, sys.executable, "-c", script, *tables))
+            ours, _ = timed(partial(trimodal_command, "extract", recipe, "--data", manifest))
+            show(f"`extract` of `{name}` from 8 tables of 4 min", plain, ours)
+
+
 def _crops(seconds: int) -> Track:
     crops = produce(Source("video", DATA / "grid" / "bbaf2n.mpg"), "crops").crops
     return plain_track(np.arange(30 * seconds) / 30, crops=crops[np.arange(30 * seconds) % len(crops)])
@@ -163,19 +211,9 @@ def _crops(seconds: int) -> Track:
 def lbptop() -> None:
     for seconds in (5, 60):
         track = _crops(seconds)
-        plain, theirs = timed(partial(plain_face.lbptop, track.crops), 2)
-        ours, found = timed(partial(encode, LbpTop(window=60), track), 2)
+        plain, theirs = timed(partial(plain_face.lbptop, track.crops))
+        ours, found = timed(partial(encode, LbpTop(window=60), track))
         show(f"`lbptop` of {seconds} s of crops", plain, ours, f"within {np.abs(found.summary - theirs).max():.0e}")
-
-
-def appearance() -> None:
-    encoder = Appearance()
-    plain_script = plain_face.appearance(fetch(ModelRef(encoder.model)).path)
-    for seconds in (5, 20):
-        track = _crops(seconds)
-        plain, theirs = timed(partial(plain_script, track.crops[::30]), 2)
-        ours, found = timed(partial(encode, encoder, track), 2)
-        show(f"`appearance` of {seconds} s of crops", plain, ours, f"within {np.abs(found.summary - theirs).max():.0e}")
 
 
 def pulse() -> None:
@@ -184,8 +222,8 @@ def pulse() -> None:
         times = np.arange(30 * seconds) / 30
         gains = 1 + 0.02 * np.sin(2 * np.pi * 1.2 * times)[:, None] * [0.33, 0.77, 0.53]
         track = plain_track(times, crops=np.stack([cv2.transform(crops[0], np.diag(gain)) for gain in gains]))
-        plain, theirs = timed(partial(plain_face.pulse, track.crops), 2)
-        ours, found = timed(partial(encode, Pulse(), track), 2)
+        plain, theirs = timed(partial(plain_face.pulse, track.crops))
+        ours, found = timed(partial(encode, Pulse(), track))
         show(f"`pulse` of {seconds} s of crops", plain, ours, f"{found.summary[0]:.1f} and {theirs:.1f} bpm")
 
 
@@ -259,6 +297,7 @@ def pulse_traces() -> None:
 
 
 if __name__ == "__main__":
-    speed = [track_one, track_folder, daic_tables, behaviour, lmhi, lbptop, appearance, pulse]
+    tracking = [track_one, track_folder, track_longer, track_large, network_rates]
+    encoding = [daic_tables, behaviour, lmhi, table_commands, lbptop, pulse]
     with using_resources(Resources(2)):  # what a lone job gets on two cores, and what the peers' libraries take
-        main(*speed, long_video, roll, cuts, speaking_face, painted_pulse, pulse_traces)
+        main(*tracking, *encoding, long_video, roll, cuts, speaking_face, painted_pulse, pulse_traces)

@@ -90,7 +90,8 @@ def agreement() -> None:
         print(
             f"{kind if isinstance(kind, str) else 'all'}: {len(full)} clips; "
             + "; ".join(f"{name} {before} and {after}" for name, (before, after) in totals.items())
-            + f"; median r {r.median():.4f}; {(r >= 0.98).sum()} of {len(r)} reach 0.98; lowest speed {speeds.min():.3f}; "
+            + f"; median r {r.median():.4f}; {(r >= 0.98).sum()} of {len(r)} reach 0.98; "
+            f"lowest speed {speeds.min():.3f}; "
             f"speeds {(fewer[speeds.index].mean() / full[speeds.index].mean()).median():.3f} times the full rate's"
         )
     print(r[r < 0.98].round(3).to_string())

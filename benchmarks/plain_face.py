@@ -1,10 +1,11 @@
 """The plain scripts that the face encoders are timed against. All take 30 frames a second for granted."""
 
-import cv2
 import numpy as np
 import pandas as pd
 
-from trimodal.encoders.face.lmhi import ANCHOR_PLACES, ANCHORS, DRAWN
+# Those of `lmhi`, written out so that this side does not pay for importing trimodal.
+ANCHORS, DRAWN = [0, 8, 16, 36, 39, 42, 45], [*range(17, 27), 30, *range(36, 68)]
+ANCHOR_PLACES = np.array([[0.08, 0.5, 0.92, 0.26, 0.4, 0.6, 0.74], [0.34, 0.97, 0.34, *[0.32] * 4]]).T * [248, 252]
 
 
 def behaviour(path):
@@ -41,6 +42,8 @@ def lmhi(path):
 
 
 def lbptop(crops):
+    import cv2
+
     ring = [(0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1)]
     uniform = [
         code for code in range(256) if sum(code >> bit & 1 != code >> (bit + 1) % 8 & 1 for bit in range(8)) <= 2
@@ -54,20 +57,6 @@ def lbptop(crops):
         for band in np.split(bins[codes[1:-1, 1:-1, 1:-1]], 3, axis=1):
             histograms += [np.histogram(block, range(60))[0] / block.size for block in np.split(band, 3, axis=2)]
     return np.concatenate(histograms)
-
-
-def appearance(folder):
-    import torch
-    from transformers import AutoImageProcessor, AutoModel
-
-    processor, network = AutoImageProcessor.from_pretrained(folder), AutoModel.from_pretrained(folder)
-
-    @torch.inference_mode()
-    def mean_vector(crops):
-        inputs = (processor(crop, do_resize=False, return_tensors="pt") for crop in crops)
-        return np.mean([network(**each).last_hidden_state[0, 0].numpy() for each in inputs], axis=0)
-
-    return mean_vector
 
 
 def pulse(crops):

@@ -32,6 +32,12 @@ _BLENDSHAPE_POINTS = np.array([
     388, 389, 390, 397, 398, 400, 402, 405, 409, 415, 454, 466, *range(468, 478),
 ])
 # fmt: on
+SHAPES = {
+    "face_detector.tflite": (DETECTOR_SIDE, DETECTOR_SIDE, 3),
+    "face_landmarks_detector.tflite": (MESH_SIDE, MESH_SIDE, 3),
+    "face_blendshapes.tflite": (len(_BLENDSHAPE_POINTS), 2),
+}
+"""Of each network's input."""
 
 
 def model_part(name: str) -> bytes:
@@ -39,17 +45,17 @@ def model_part(name: str) -> bytes:
         return bundle.read(name)
 
 
-def _read_network(name: str, shape: list[int]) -> Any:
+def read_network(name: str) -> Any:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:  # OpenVINO reads TFLite only from a file
         path = Path(folder) / name
         path.write_bytes(model_part(name))
         model = openvino_core().read_model(path)
-        model.reshape([1, *shape])
+        model.reshape([1, *SHAPES[name]])
         return model
 
 
-def _request(name: str, shape: list[int], threads: int = 1) -> Any:
-    compiled = compile_once(partial(_read_network, name, shape), [FACE_MODEL.sha256, name], threads=threads)
+def _request(name: str, threads: int = 1) -> Any:
+    compiled = compile_once(partial(read_network, name), [FACE_MODEL.sha256, name], threads=threads)
     return compiled.create_infer_request()
 
 
@@ -66,9 +72,9 @@ class Networks:
     def __init__(self, threads: int = 1) -> None:
         with _loading:
             openvino_core()  # its import must not run on two threads at once
-        self._detector = _request("face_detector.tflite", [DETECTOR_SIDE, DETECTOR_SIDE, 3])
-        self._mesh = _request("face_landmarks_detector.tflite", [MESH_SIDE, MESH_SIDE, 3], threads)
-        self._blendshapes = _request("face_blendshapes.tflite", [len(_BLENDSHAPE_POINTS), 2])
+        self._detector = _request("face_detector.tflite")
+        self._mesh = _request("face_landmarks_detector.tflite", threads)
+        self._blendshapes = _request("face_blendshapes.tflite")
         self._crop = self._mesh.get_input_tensor().data[0]
         self._points = self._blendshapes.get_input_tensor().data[0]
 
