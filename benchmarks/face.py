@@ -87,7 +87,7 @@ def track_folder() -> None:
 
 def track_longer() -> None:
     with scratch() as out:
-        _race("2 videos of 30 s", _looped(out, 2, 30, (360, 288)), out)
+        _race("2 videos of 20 s", _looped(out, 2, 20, (360, 288)), out)
 
 
 def track_large() -> None:
@@ -100,7 +100,7 @@ def network_rates() -> None:
     for name, shape in SHAPES.items():
         model = read_network(name)
         layers = [layer for layer in model.get_ops() if layer.get_type_name().endswith("Convolution")]
-        operations = sum(2 * np.prod(one.input(1).shape) * np.prod(list(one.output(0).shape)[2:]) for one in layers)
+        operations = sum(2 * np.prod([*one.input(1).get_shape(), *list(one.shape)[2:]]) for one in layers)
         request = compile_once(model.clone, [FACE_MODEL.sha256, name]).create_infer_request()
         seconds, _ = timed(partial(request.infer, np.random.default_rng(0).random((1, *shape), np.float32)), 101, True)
         show_rate(f"{name}, {operations / 1e6:.0f} million operations in {1000 * seconds:.2f} ms", operations, seconds)
@@ -164,7 +164,7 @@ def daic_tables() -> None:
 
 def _from_table(name: str, plain_script, encoder, agreement) -> None:
     with scratch() as folder:
-        for minutes in (0.5, 16):
+        for minutes in (0.5, 8):
             _long_table(minutes).to_csv(path := folder / "face.csv", index=False)
             plain, theirs = timed(partial(plain_script, path))
             ours, found = timed(

@@ -144,10 +144,7 @@ class _Recorder:
         return self._facts, index
 
     def _put(self) -> None:
-        entry = self._entry.take()
-        if "tracklet" in entry:
-            self._follower.note(entry["tracklet"], entry["expression"])
-        self._store.put([self._key, self._facts["entries"]], None, entry)
+        self._store.put([self._key, self._facts["entries"]], None, self._entry.take())
         self._facts["entries"] += 1
 
 
@@ -219,10 +216,6 @@ class _Follower:
             self._turn = self._current[0].turn
         return self._current
 
-    def note(self, tracklets: np.ndarray, expressions: np.ndarray) -> None:
-        for number, blendshapes in zip(tracklets, expressions, strict=True):
-            self._all[number].note(blendshapes)
-
     def index(self) -> Arrays:
         likenesses = [[*stretch.likenesses, stretch.likeness] for stretch in self._all]
         return {
@@ -264,6 +257,7 @@ class _Entry:
         mesh = turned_back(face.mesh, image.shape, turn)
         height, width = np.rot90(image, turn).shape[:2]
         blendshapes = self._networks.blendshapes(mesh) if face.blendshapes is None else face.blendshapes
+        stretch.note(blendshapes)
         # Left and right are a player's, unless it shows the people on their sides, one above the other.
         x, y = turned_back(np.array([face.box[:2]]), image.shape, turn if turn % 2 else 0)[0]
         row = {
