@@ -2,6 +2,7 @@
 
 import statistics
 import sys
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -10,7 +11,7 @@ from tempfile import mkdtemp
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import DATA, REPEATS, main, scratch, timed, trimodal_command, watched
+from benchmarks.harness import DATA, REPEATS, main, processor_clock, scratch, timed, trimodal_command, watched
 from trimodal.corpora.synthetic import write_cohort
 
 MODALITIES = ("face", "speech", "text")
@@ -19,16 +20,18 @@ OUT = "{out}"
 """Stands for a new folder in each run of a command."""
 
 
-def _time(name: str, folder: Path, *arguments: object, cached: bool = True) -> None:
+def _time(
+    name: str, folder: Path, *arguments: object, cached: bool = True, clock: Callable[[], float] = time.perf_counter
+) -> None:
     def once() -> None:
         out = mkdtemp(dir=folder)
         trimodal_command(*(str(argument).replace(OUT, out) for argument in arguments))
 
-    print(f"| `{name}` | {timed(once, cached=cached)[0]:.1f} s |", flush=True)
+    print(f"| `{name}` | {timed(once, cached=cached, clock=clock)[0]:.1f} s |", flush=True)
 
 
 def _commands(folder: Path, data: Path, others: Path, sources: list) -> None:
-    """`others` are other people, and `sources` is what `init` makes the manifest of `data` from."""
+    """In processor seconds. `others` are other people, and `sources` is what `init` makes the manifest of `data` from."""
     run, split = folder / "run", folder / "split.json"
     trimodal_command("run", "handcrafted", "--data", data, "--out", run, *FEW_PERMUTATIONS)
     trimodal_command("validate", run, "--data", others, "--out", folder / "validated", "--ids-differ")
@@ -51,7 +54,7 @@ def _commands(folder: Path, data: Path, others: Path, sources: list) -> None:
         "table": [run, folder / "validated", "--out", f"{OUT}/table.md"],
         "export": [run, "--out", OUT],
     }.items():
-        _time(name, folder, *name.split(), *arguments)
+        _time(name, folder, *name.split(), *arguments, clock=processor_clock)
 
 
 def _write_tables(folder: Path, people: int, features: int, seed: int = 0) -> list:
@@ -78,9 +81,9 @@ def on_recordings() -> None:
 
 
 def on_tables() -> None:
-    """Three tables of 64 features for 6,000 people, and for 1,500 others."""
+    """Three tables of 64 features for 3,000 people, and for 750 others."""
     with scratch() as folder:
-        sources, _ = _write_tables(folder / "data", 6_000, 64), _write_tables(folder / "others", 1_500, 64, seed=1)
+        sources, _ = _write_tables(folder / "data", 3_000, 64), _write_tables(folder / "others", 750, 64, seed=1)
         _commands(folder, folder / "data", folder / "others", sources)
 
 
@@ -89,17 +92,21 @@ def others() -> None:
     with scratch() as folder:
         _time("--help", folder, "--help")
         _time("demo", folder, "demo", "--out", OUT, cached=False)
-        _time("review", folder, "review", write_cohort(folder / "data", people=20), "--out", OUT, cached=False)
+        _time("review", folder, "review", write_cohort(folder / "data", people=12), "--out", OUT, cached=False)
         _time("power", folder, "power")
 
 
 def for_correction() -> None:
-    """The 96 RAVDESS clips, whose speakers and words are in the cache after a first run."""
+    """In processor seconds, on 24 RAVDESS clips whose speakers and words are in the cache after a first run."""
     with scratch() as folder:
+        clips, data = pd.read_csv(DATA / "ravdess" / "manifest.csv")[:24], folder / "manifest.csv"
+        clips[["participant"]].assign(speech=f"{DATA}/ravdess/" + clips["speech"], language="en").to_csv(
+            data, index=False
+        )
         small = ["--set", "transcriber.model=openai/whisper-tiny"]
-        for command in (["speakers", DATA / "ravdess"], ["transcripts", "--data", DATA / "ravdess", *small]):
+        for command in (["speakers", data], ["transcripts", "--data", data, *small]):
             trimodal_command(*command, "--out", mkdtemp(dir=folder))
-            _time(command[0], folder, *command, "--out", OUT)
+            _time(command[0], folder, *command, "--out", OUT, clock=processor_clock)
 
 
 def _growth(sizes: tuple[int, ...], write: Callable[[Path, int], object]) -> None:
@@ -116,20 +123,20 @@ def _growth(sizes: tuple[int, ...], write: Callable[[Path, int], object]) -> Non
 
 def scale() -> None:
     """Three tables of 64 synthetic features, five repeats of five folds and 99 permutations, to the report."""
-    _growth((1_200, 12_000), partial(_write_tables, features=64))
+    _growth((600, 6_000), partial(_write_tables, features=64))
 
 
 def scale_raw() -> None:
     """`handcrafted` on the demo's kind of cohort: four modalities as raw files, 99 permutations, to the report."""
-    _growth((60, 600), write_cohort)
+    _growth((50, 500), write_cohort)
 
 
 def cluster() -> None:
-    """A run on 60 people's raw files, on two local workers and on a Dask cluster of two on this machine."""
+    """A run on 50 people's raw files, on two local workers and on a Dask cluster of two on this machine."""
     from distributed import LocalCluster
 
     with scratch() as folder:
-        run = ["run", "handcrafted", "--data", write_cohort(folder / "data", people=60), "--out", OUT]
+        run = ["run", "handcrafted", "--data", write_cohort(folder / "data", people=50), "--out", OUT]
         _time("run", folder, *run, cached=False)
         with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as workers:
             _time("run --cluster", folder, *run, "--cluster", workers.scheduler_address, cached=False)

@@ -30,7 +30,7 @@ from trimodal.learning.target import Target
 from trimodal.names import OBSERVED
 from trimodal.parallel import Pool
 
-SIZES = ((60, 88), (3_000, 384))
+SIZES = ((60, 88), (2_000, 384))
 """People, and features a modality."""
 MODALITIES = ("face", "speech", "text")
 TESTED = 500
@@ -80,11 +80,14 @@ def _ridge(model):
 
 
 def logistic():
-    """Both sides fit the same logistic regressions: six a modality for stacking, and one for voting."""
+    """Both sides fit the same logistic regression six times a modality, apart from the last peer, which fits it once."""
     ours, head = partial(FusionClassifier, head=LogisticRegression()), lambda _: LogisticRegression()
     _fusion("Stacked logistic regressions", partial(ours, rule="stacking"), StackingClassifier, head)
-    voting = partial(ours, rule="soft_voting", overrides={"heads.given.calibrate": False})
-    _fusion("Their mean probability", voting, partial(VotingClassifier, voting="soft"), head)
+    voting, peer = partial(ours, rule="soft_voting"), partial(VotingClassifier, voting="soft")
+    _fusion(
+        "Their mean, calibrated", voting, peer, lambda _: CalibratedClassifierCV(LogisticRegression(), ensemble=False)
+    )
+    _fusion("Their mean, beside one that is not calibrated", voting, peer, head)
 
 
 def _as_head(model, people, width, repeats):
@@ -114,7 +117,7 @@ def _as_head(model, people, width, repeats):
 
 def heads():
     _as_head(LogisticRegression, 38, 88, 5)
-    _as_head(SVC, 1_200, 88, 1)
+    _as_head(SVC, 1_000, 88, 1)
 
 
 if __name__ == "__main__":

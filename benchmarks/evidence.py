@@ -43,8 +43,8 @@ def _refit(people):
         features = arrays["face"][shuffle]
         return cross_val_predict(pipeline, features, labels, cv=StratifiedKFold(5), method="decision_function")
 
-    theirs = timed(lambda: [plain(shuffle) for shuffle in shuffles[:5]], 3)[0] / 5
-    ours = timed(lambda: label_statistic(cohort, ["face"])(shuffles), 2)[0] / 200
+    theirs = timed(lambda: [plain(shuffle) for shuffle in shuffles[:5]])[0] / 5
+    ours = timed(lambda: label_statistic(cohort, ["face"])(shuffles))[0] / 200
     show(f"one refit on shuffled labels, {people} people, 1,536 features", theirs, ours)
 
 
@@ -67,32 +67,30 @@ def _intervals(people, draws):
         ]
         return np.quantile(scores, [0.025, 0.975], axis=0)[:, 0]
 
-    (theirs, expected), (ours, found) = timed(plain), timed(lambda: metric_table(table, "binary", draws), 2)
+    (theirs, expected), (ours, found) = timed(plain), timed(lambda: metric_table(table, "binary", draws))
     apart = np.abs(found.set_index("metric").loc["macro_f1", ["low", "high"]] - expected).max()
     show(f"{draws} bootstrap draws, {people} people", theirs, ours, f"macro-F1's limits within {apart:.3f}")
 
 
 def intervals():
-    _intervals(38, 1000)
+    _intervals(38, 500)
     _intervals(12000, 500)
 
 
-def _whole_run(people, features, modalities, distance):
-    corpus = _cohort(people, features, modalities, distance)[0]
-    seconds = timed(lambda: trimodal.run(corpus, "handcrafted"))[0]
-    case = f"a run of {people} people, {len(modalities)} modalities of {features} features, 999 permutations"
-    print(f"| {case} | | {seconds:.3g} s | | |", flush=True)
+def _whole_run(classes):
+    rng, labels = np.random.default_rng(0), np.arange(189) % classes
+    arrays = {name: shifted(rng.normal(size=(189, 1536)), labels, 4.5, rng) for name in MODALITIES}
+    corpus = trimodal.Corpus.from_arrays(arrays, labels)
+    settings = {"target.kind": "binary" if classes == 2 else "categories"}
+    seconds = timed(lambda: trimodal.run(corpus, "handcrafted", overrides=settings))[0]
+    print(f"| 189 people in {classes} classes, four modalities of 1,536 features | {seconds:.3g} s |", flush=True)
 
 
 def evaluation():
-    _whole_run(38, 30, MODALITIES[:2], 1.8)
-    _whole_run(189, 1536, MODALITIES, 4.5)
-
-
-def large_cohort():
-    _whole_run(12000, 30, MODALITIES[:2], 1.8)
+    _whole_run(2)
+    _whole_run(4)
 
 
 if __name__ == "__main__":
     with scratch(), threadpool_limits(1):
-        main(refit, intervals, evaluation, large_cohort)
+        main(refit, intervals, evaluation)

@@ -28,7 +28,9 @@ REPEATS = int(os.environ.get("REPEATS", "3"))
 _scratch_folders: list[Path] = []
 
 
-def timed(work: Callable[[], T], repeats: int = REPEATS, cached: bool = False) -> tuple[float, T]:
+def timed(
+    work: Callable[[], T], repeats: int = REPEATS, cached: bool = False, clock: Callable[[], float] = time.perf_counter
+) -> tuple[float, T]:
     """The median wall time in seconds, and the last result.
 
     Within `scratch`, each run starts with no recording in the cache, unless `cached`. Exported networks stay.
@@ -37,10 +39,15 @@ def timed(work: Callable[[], T], repeats: int = REPEATS, cached: bool = False) -
     for _ in range(repeats):
         if not cached and any(cache_root().is_relative_to(folder) for folder in _scratch_folders):
             shutil.rmtree(cache_folder(RECORDINGS))
-        start = time.perf_counter()
+        start = clock()
         result = work()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return statistics.median(times), result
+
+
+def processor_clock() -> float:
+    """A `clock` for `timed`: the processor seconds of this process and of those that it has waited for."""
+    return sum(os.times()[:4])
 
 
 def call(*command: object) -> None:

@@ -1,6 +1,5 @@
 """Training speed beside a plain PyTorch loop on all cores, on synthetic features. Our workers' start is included."""
 
-import sys
 from functools import partial
 from typing import Any
 
@@ -101,45 +100,38 @@ def ours(cases: list[Case], folds: list[FoldRows], precision: str = "mixed") -> 
     return [auc([one.tests[OBSERVED].values[:, 1] for one in results[name]], LABELS, folds) for name in blocks]
 
 
-def compare(title: str, cases: list[Case], folds: list[FoldRows], *precisions: str) -> float:
+def compare(title: str, cases: list[Case], folds: list[FoldRows], precision: str = "float32") -> float:
     """Gives the plain loop's seconds."""
     warm = [case("cnn_bigru", 2, 2, epochs=1)]  # the first use imports much of torch
     plain(warm, folds), ours(warm, folds)
     plain_seconds, theirs = timed(partial(plain, cases, folds))
-    for precision in precisions or ["float32"]:
-        seconds, own = timed(partial(ours, cases, folds, precision))
-        show(f"{title}, {precision}", plain_seconds, seconds, f"AUC {np.mean(theirs):.2f} and {np.mean(own):.2f}")
+    seconds, own = timed(partial(ours, cases, folds, precision))
+    show(f"{title}, {precision}", plain_seconds, seconds, f"AUC {np.mean(theirs):.2f} and {np.mean(own):.2f}")
     return plain_seconds
 
 
 def tridep_cases() -> list[Case]:
-    """The paper's three branches: EEG, speech and text."""
+    """The paper's three branches: EEG, speech and text, for 2 of its 50 to 70 epochs."""
     conv = {"max_pool": True, "pooling": "flatten", "dense": [128], "dropout": 0.4, "learning_rate": 5e-3}
     lstm = {"recurrent": [1024, 1024], "dense": [128], "dropout": 0.3, "pooled_dropout": False, "learning_rate": 1e-4}
     return [
-        case("cnn", 60, 200, conv=[256, 128], epochs=60, batch=16, **conv),
-        case("cnn", 29, 512, conv=[1024, 512], epochs=70, batch=8, **conv),
-        case("lstm", 29, 768, epochs=50, batch=64, **lstm),
+        case("cnn", 60, 200, conv=[256, 128], epochs=2, batch=16, **conv),
+        case("cnn", 29, 512, conv=[1024, 512], epochs=2, batch=8, **conv),
+        case("lstm", 29, 768, epochs=2, batch=64, **lstm),
     ]
 
 
 def tridep() -> None:
-    """About five minutes, so it runs only when named."""
-    compare("TRI-DEP's three heads, five folds", tridep_cases(), fold_rows(LABELS), "mixed", "float32")
-
-
-def tridep_two_folds() -> None:
-    compare("TRI-DEP's three heads, two folds", tridep_cases(), fold_rows(LABELS)[:2], "mixed")
+    compare("TRI-DEP's three heads, five folds", tridep_cases(), fold_rows(LABELS), "mixed")
 
 
 def small() -> None:
-    """Each sequence head at its default size, on 29 tokens of 46 dims."""
+    """Each sequence head at its default size, on 29 tokens of 46 dims, for 8 epochs."""
     kinds, folds = ("mlp", "attention", "cnn", "lstm", "bilstm", "gru_attention", "cnn_bigru"), fold_rows(LABELS)
-    cases = {kind: case(kind, 29, 46, seeds=5) for kind in kinds}
+    cases = {kind: case(kind, 29, 46, seeds=5, epochs=8) for kind in kinds}
     plain_seconds = sum(compare(f"`{kind}`, five folds and five seeds", [one], folds) for kind, one in cases.items())
     show("All seven in one run", plain_seconds, timed(partial(ours, list(cases.values()), folds))[0])
 
 
 if __name__ == "__main__":
-    named_only = [tridep] if sys.argv[1:] else []
-    main(small, tridep_two_folds, *named_only)
+    main(small, tridep)

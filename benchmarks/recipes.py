@@ -1,14 +1,13 @@
 """The study recipes as commands, from raw files to the report, on small replicas and with tiny stand-in models."""
 
 import os
-import statistics
 from functools import cache, partial
 from pathlib import Path
 from tempfile import mkdtemp
 
 import pandas as pd
 
-from benchmarks.harness import REPEATS, main, scratch, timed, trimodal_command
+from benchmarks.harness import main, processor_clock, scratch, timed, trimodal_command
 from tests.recipe.test_etd import paradigm
 from tests.recipe.test_tridep import transcribed_replica
 from tests.support.replicas import daic_woz, e_daic
@@ -28,19 +27,13 @@ def _models() -> dict[str, str]:
 
 
 def _time(name: str, data: Path, settings: dict) -> None:
-    """Processor seconds of all processes. The median leaves out the first run, which also exports the stand-ins."""
+    """Processor seconds. Only the first run also exports the stand-ins, so the median leaves that out."""
     settings = settings | {"diarizer": "none"}  # to a speaker model, the synthetic vowels are all one voice
     for key, table in Recipe.load(name).resolved()["encoders"].items():
         if (kind := table.get("kind", key)) in _models():
             settings[f"encoders.{key}.model"] = _models()[kind]
     run = partial(trimodal_command, "run", name, "--data", data, *(f"--set={key}={to}" for key, to in settings.items()))
-
-    def processor_seconds() -> float:
-        before = os.times()
-        timed(partial(run, "--out", _folder()), 1)
-        return sum(os.times()[2:4]) - sum(before[2:4])
-
-    print(f"| `{name}` | {statistics.median(processor_seconds() for _ in range(REPEATS)):.1f} s |", flush=True)
+    print(f"| `{name}` | {timed(lambda: run('--out', _folder()), clock=processor_clock)[0]:.1f} s |", flush=True)
 
 
 def _synthetic_cohort() -> Path:

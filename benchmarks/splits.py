@@ -38,7 +38,7 @@ def small() -> None:
 
 def large() -> None:
     _compare(12_000, 1, 5)
-    _compare(2_000, 3, 2)
+    _compare(2_000, 3, 3)
 
 
 if __name__ == "__main__":
