@@ -31,7 +31,7 @@ def _time(
 
 
 def _commands(folder: Path, data: Path, others: Path, sources: list) -> None:
-    """In processor seconds. `others` are other people, and `sources` is what `init` makes the manifest of `data` from."""
+    """In processor seconds. `others` are other people, and `init` makes the manifest of `data` from `sources`."""
     run, split = folder / "run", folder / "split.json"
     trimodal_command("run", "handcrafted", "--data", data, "--out", run, *FEW_PERMUTATIONS)
     trimodal_command("validate", run, "--data", others, "--out", folder / "validated", "--ids-differ")

@@ -14,6 +14,7 @@ from sklearn.model_selection import cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
+from threadpoolctl import threadpool_limits
 
 from benchmarks.fusion_accuracy import auc
 from benchmarks.harness import main, show, timed
@@ -79,8 +80,9 @@ def _ridge(model):
     return lambda width: model(alphas=PENALTIES * width)
 
 
+@threadpool_limits.wrap(1)  # a second BLAS thread makes the peers several times slower
 def logistic():
-    """Both sides fit the same logistic regression six times a modality, apart from the last peer, which fits it once."""
+    """Both sides fit the same logistic regression six times a modality. Only the last peer fits it once."""
     ours, head = partial(FusionClassifier, head=LogisticRegression()), lambda _: LogisticRegression()
     _fusion("Stacked logistic regressions", partial(ours, rule="stacking"), StackingClassifier, head)
     voting, peer = partial(ours, rule="soft_voting"), partial(VotingClassifier, voting="soft")
