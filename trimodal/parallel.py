@@ -1,9 +1,5 @@
 """Independent jobs on threads, local processes or a Dask cluster, behind one interface."""
 
-import multiprocessing
-import os
-import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
@@ -14,22 +10,18 @@ from typing import Any, Self, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from trimodal.errors import MachineError, UserError, explaining_machine_failures, raise_if_machine_failed
-from trimodal.worker import Resources, finds_gpu, follow_parent, gpu_is_possible, granted_resources, using_resources
+from trimodal.errors import MachineError, explaining_machine_failures, raise_if_machine_failed
+from trimodal.processes import count_cores, count_workers, start_workers
+from trimodal.worker import Resources, finds_gpu, gpu_is_possible, granted_resources, using_resources
 
 J = TypeVar("J")
 R = TypeVar("R")
 
-BYTES_PER_WORKER = 4 * 2**30
 MULTIPLICATIONS_A_SECOND = 2.5e9
 """Roughly, on one core, for estimating the seconds of a job."""
 _WORTH_PROCESSES = 2.0
 _WORTH_PROCESSES_WITH_TORCH = 30.0
 """Seconds of work below which threads finish sooner than processes, which must each start and import."""
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
-# loky takes a worker that grows by 300 MB for a leak and replaces it, but ours load models as they go.
-_ROOM_FOR_MODELS = {"LOKY_MAX_MEMORY_LEAK_SIZE": str(BYTES_PER_WORKER)}
-_START_NATIVE_THREADS = ("av", "cv2", "openvino", "pyarrow", "torch")
 _ENDED_BY_THE_MACHINE = {
     "SIGKILL": "The system does that when it runs out of memory. Free some, or move to a larger machine.",
     "SIGTERM": "Something outside the run stopped it, such as a guard against running out of memory.",
@@ -46,36 +38,24 @@ class Crash:
 class Pool:
     """Runs jobs. Processes start on first use, and processes times threads never exceeds the cores.
 
-    With `fork`, they are forked on entry where that is safe, which spares each the time of its imports.
     An exception that the machine caused leaves the `with` block as a `MachineError`.
     """
 
-    def __init__(
-        self, workers: int | None = None, cluster: str | None = None, device: str = "auto", fork: bool = False
-    ) -> None:
-        import loky
-        import psutil
-
-        if workers is not None and workers < 1:
-            raise UserError(f"--workers: {workers} is too few. Give 1 or more.")
-        self._cores = loky.cpu_count()
-        self.workers = min(self._cores, workers or max(1, psutil.virtual_memory().total // BYTES_PER_WORKER))
+    def __init__(self, workers: int | None = None, cluster: str | None = None, device: str = "auto") -> None:
+        self._cores = count_cores()
+        self.workers = count_workers(workers)
         self.device = Resources(device=device).device
         self._cluster = None
         if cluster:
             from trimodal.cluster import Cluster
 
             self._cluster = Cluster(cluster)
-        self._fork = fork
         self._executor: Any = None
         self._single: Pool | None = None
         self._has_gpu = False
 
     def __enter__(self) -> Self:
         self._blas_limit = threadpool_limits(1, "blas")  # as in the workers, so that results do not depend on where
-        if self._fork and _can_fork():
-            self._executor = self._processes(multiprocessing.get_context("fork"))
-            self._executor.submit(int)  # they start with the first job, which must precede a progress bar's thread
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
@@ -194,19 +174,8 @@ class Pool:
             return failed
 
     def _open(self) -> Executor:
-        self._executor = self._executor or self._processes()
+        self._executor = self._executor or start_workers(self.workers)
         return self._executor
-
-    def _processes(self, context: Any = None) -> Executor:
-        import loky
-
-        return loky.ProcessPoolExecutor(
-            self.workers,
-            context=context,
-            initializer=follow_parent,
-            initargs=(os.getpid(),),
-            env=_ONE_THREAD | _ROOM_FOR_MODELS,
-        )
 
 
 def map_on_threads(function: Callable[[J], R], jobs: Sequence[J], threads: int) -> Iterator[R]:
@@ -236,11 +205,6 @@ def consume_in_batches(consume: Callable[[J], None], items: Iterator[J], size: i
                 consume_all(batch)
         if consumed:
             consumed.result()
-
-
-def _can_fork() -> bool:
-    """A fork is safe only in a process that has a single thread, as the command's has."""
-    return sys.platform == "linux" and threading.active_count() == 1 and not sys.modules.keys() & _START_NATIVE_THREADS
 
 
 def _call(function: Callable[[J], R], job: J, granted: Resources) -> R:

@@ -21,6 +21,7 @@ from trimodal.media.face.export import CSV_HEADER, csv_rows, overlay_writer
 from trimodal.media.face.participant import Clues
 from trimodal.media.face.track import FACE_MODEL
 from trimodal.parallel import Crash, Pool
+from trimodal.processes import fork_workers
 from trimodal.records import Source
 from trimodal.terminal import progress_of_jobs
 from trimodal.worker import watching
@@ -77,7 +78,8 @@ def track_videos(
     track = partial(_track, settings=settings, overlay=overlay, staging=staging)
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, staging, ignore_errors=True)
-        pool = stack.enter_context(Pool(workers, fork=True))  # a new process takes as long to start as a short clip
+        fork_workers(workers)
+        pool = stack.enter_context(Pool(workers))
         queue = sorted(jobs, key=lambda job: -job.video.stat().st_size)
         work = amounts([(settings, Source("video", job.video)) for job in queue], pool, _STALL_SECONDS)
         finished = pool.map_surviving(track, queue, lambda job: str(job.video))

@@ -102,7 +102,7 @@ def download_failure(ref: ModelRef) -> str | None:
         if ref.url:
             urlopen(Request(ref.url, method="HEAD"), timeout=_TIMEOUT_SECONDS).close()
         elif _HUB_NAME.fullmatch(ref.name):
-            _hub().model_info(ref.name, timeout=_TIMEOUT_SECONDS)
+            hub_client().model_info(ref.name, timeout=_TIMEOUT_SECONDS)
         else:
             return "there is no such folder or file"
     except Exception as error:  # the hub client's errors differ from release to release
@@ -184,7 +184,7 @@ def _download_file(ref: ModelRef, url: str) -> Model:
     return _checked(ref, path)
 
 
-def _hub() -> Any:
+def hub_client() -> Any:
     """The hub's client, with its telemetry off."""
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     import huggingface_hub.constants
@@ -199,18 +199,20 @@ def _snapshots(ref: ModelRef) -> Iterator[Path]:
         return
     for cache in dict.fromkeys([_models_folder(), None]):
         with suppress(FileNotFoundError, ValueError):  # it is not there, or the hub would refuse the name
-            yield Path(_hub().snapshot_download(ref.name, cache_dir=cache, local_files_only=True, allow_patterns=[]))
+            yield Path(
+                hub_client().snapshot_download(ref.name, cache_dir=cache, local_files_only=True, allow_patterns=[])
+            )
 
 
 def _listing(ref: ModelRef, snapshot: Path) -> list[str] | None:
     """The repository's files at the snapshot's commit, if this machine has ever been told them."""
     if entry := DiskCache(cache_folder("models") / "listings").get([ref.name, snapshot.name]):
         return entry[0]
-    if not hasattr(_hub(), "get_cached_repo_tree"):  # WhisperX holds the client at a release that keeps no listings
+    if not hasattr(hub_client(), "get_cached_repo_tree"):  # the release that WhisperX needs keeps no listings
         return None
     try:
-        files = _hub().get_cached_repo_tree(ref.name, revision=snapshot.name, cache_dir=snapshot.parents[2])
-    except _hub().errors.CachedRepoTreeNotFoundError:
+        files = hub_client().get_cached_repo_tree(ref.name, revision=snapshot.name, cache_dir=snapshot.parents[2])
+    except hub_client().errors.CachedRepoTreeNotFoundError:
         return None
     return [file.path for file in files]
 
@@ -236,11 +238,13 @@ def _download_snapshot(ref: ModelRef) -> Model:
     begun = next(_snapshots(ref), None)
     commit = begun.name if begun else None
     try:
-        info = _hub().model_info(ref.name, revision=commit, timeout=_TIMEOUT_SECONDS)
+        info = hub_client().model_info(ref.name, revision=commit, timeout=_TIMEOUT_SECONDS)
         listing = [file.rfilename for file in info.siblings]
         if _weights(listing):
             DiskCache(cache_folder("models") / "listings").put([ref.name, info.sha], listing)
-            _hub().snapshot_download(ref.name, revision=commit, allow_patterns=_settings(listing) + _weights(listing))
+            hub_client().snapshot_download(
+                ref.name, revision=commit, allow_patterns=_settings(listing) + _weights(listing)
+            )
     except UserError:
         raise
     except Exception as error:  # the hub client's errors differ from release to release

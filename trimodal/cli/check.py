@@ -9,6 +9,7 @@ import typer
 
 import trimodal
 from trimodal.cli.options import DataArgument, Device, Overrides, Workers
+from trimodal.cli.workers import start_early
 from trimodal.errors import UserError
 from trimodal.recipe.files import parse_overrides, read_recipe
 from trimodal.terminal import console, printable
@@ -49,6 +50,7 @@ def review(
     device: Device = "auto",
 ) -> None:
     """Write a private page for each participant that shows what is taken from their recordings."""
+    start_early(workers)
     index = trimodal.review_corpus(data, out, recipe, parse_overrides(overrides), workers=workers, device=device)
     console.print(f"Open {index}. The pages show faces and words: they are personal data, so do not share them.")
 

@@ -7,6 +7,7 @@ import typer
 
 import trimodal
 from trimodal.cli.options import Data, Device, Overrides, Seed, Workers
+from trimodal.cli.workers import start_early
 from trimodal.markup import figure
 from trimodal.recipe.files import parse_overrides
 from trimodal.terminal import console
@@ -43,6 +44,7 @@ def predict(
     device: Device = "auto",
 ) -> None:
     """Give research estimates for new recordings, from a run's saved model."""
+    start_early(workers)
     trimodal.predict(run, data, out, parse_overrides(overrides), workers=workers, device=device)
 
 
@@ -59,6 +61,7 @@ def validate(
 ) -> None:
     """Score a run's unchanged model on a second labelled corpus, without the people who are in both."""
     changes = parse_overrides(overrides)
+    start_early(workers)
     trimodal.validate(run, data, out, changes, ids_differ=ids_differ, workers=workers, device=device)
 
 

@@ -9,6 +9,7 @@ import typer
 
 import trimodal
 from trimodal.cli.options import Cluster, Data, DataArgument, Device, Overrides, RecipeArgument, Seed, Workers
+from trimodal.cli.workers import start_early
 from trimodal.errors import UserError
 from trimodal.recipe.files import parse_overrides
 from trimodal.terminal import console
@@ -31,6 +32,7 @@ def run(
 ) -> None:
     """Benchmark a recipe on a corpus, and write predictions, metrics and a report."""
     changes = parse_overrides(overrides)
+    start_early(workers, cluster)
     trimodal.run(data, recipe, out, split, seed, changes, final=final, workers=workers, cluster=cluster, device=device)
 
 
@@ -43,6 +45,7 @@ def extract(
     device: Device = "auto",
 ) -> None:
     """Fill the cache with a recipe's features. Needs no labels."""
+    start_early(workers, cluster)
     trimodal.extract(data, recipe, parse_overrides(overrides), workers=workers, cluster=cluster, device=device)
 
 
@@ -94,6 +97,7 @@ def speakers(
 ) -> None:
     """Find who speaks when in recordings that have no turns, and export it for correction by hand."""
     changes = parse_overrides(overrides)
+    start_early(workers, cluster)
     export = trimodal.export_speakers(data, out, recipe, changes, workers=workers, cluster=cluster, device=device)
     _print_export(export, out, "files of turns", failure="Not settled", setting="diarizer.corrections")
 
@@ -109,6 +113,7 @@ def transcripts(
 ) -> None:
     """Transcribe speech that has no text, and export it for correction by hand."""
     changes = parse_overrides(overrides)
+    start_early(workers, cluster)
     export = trimodal.export_transcripts(data, out, recipe, changes, workers=workers, cluster=cluster, device=device)
     _print_export(export, out, "transcripts", failure="Not transcribed", setting="media.text.corrections")
 
