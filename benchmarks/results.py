@@ -69,7 +69,7 @@ STUDIES = [
         "macro_f1",
         plain_baselines.speech,
         "None: these two classes are our own subset",
-        9,
+        11,
     ),
     Study(
         "eegmat",
