@@ -191,7 +191,7 @@ def _each_member(layer: nn.RNNBase, x: Tensor, *weights: Tensor) -> Tensor:
     names, states = list(dict(layer.named_parameters())), []
     for own, *parts in zip(x, *weights, strict=True):
         copies = {name: part.clone() for name, part in zip(names, parts, strict=True)}
-        states.append(torch.func.functional_call(layer, copies, own)[0])
+        states.append(torch.func.functional_call(layer, copies, own, tie_weights=False)[0])
     return torch.stack(states)
 
 
