@@ -1,165 +1,170 @@
-"""EEG encoders beside plain MNE, SciPy, braindecode and transformers scripts, in one process with imports done.
+"""EEG encoders and image models beside plain MNE, SciPy, braindecode and transformers scripts.
 
 Large inputs are synthetic. CBraMod and LaBraM have their published size and random weights. Neither side removes
-blinks; `benchmarks.eeg_cleaning` measures that.
+blinks; `benchmarks.eeg_cleaning` measures that. Networks are exported into the usual cache before they are timed.
 """
 
-import os
-from collections.abc import Callable, Sequence
+import json
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-import mne
 import numpy as np
+import pandas as pd
+import scipy.linalg  # noqa: F401 (the limit on threads reaches only the libraries that are loaded)
 from threadpoolctl import threadpool_limits
 
-from benchmarks import harness
+from benchmarks import harness, plain_encoders
+from benchmarks.plain_encoders import LABELS, PICTURED, SITES
 from tests.support import plain_eeg as plain
 from tests.support.eeg_checkpoints import save_cbramod, save_labram
-from tests.support.eeg_signals import (
-    SITES,
-    centred_cosines,
-    noise,
-    power_law,
-    preprocessed,
-    write_edf,
-    write_fif,
-    write_mat,
-)
-from trimodal.encoders import ENCODERS
-from trimodal.encoders.eeg.base import WholeRecordingEncoder
-from trimodal.encoders.eeg.windows import CHANNEL_SETS, Windows
-from trimodal.media.base import Request
-from trimodal.media.eeg.decoder import EegDecoder
+from tests.support.eeg_signals import centred_cosines, noise, power_law, write_edf, write_fif, write_mat
+from trimodal.cache.disk import cache_folder, cache_root
+from trimodal.cache.models import ModelRef, fetch
+from trimodal.encoders import ENCODERS, images
+from trimodal.encoders.eeg import pretrained
+from trimodal.encoders.eeg.windows import CHANNEL_SETS
+from trimodal.media.base import DECODERS, Request
 from trimodal.media.eeg.names import HYDROCEL_128
 from trimodal.media.eeg.recording import numbered
 from trimodal.records import Source
-from trimodal.worker import Resources, using_resources
+from trimodal.worker import Resources, granted_resources, torch_device, using_resources
 
-_EEGMAT = [Source("eeg", path) for path in sorted((harness.DATA / "eegmat").glob("*.edf"))]
-_LABELS = [f"EEG {site}" for site in SITES]
-
-
-def _ours(source: Source, *kinds: str, **settings: object) -> np.ndarray:
-    sinks = [ENCODERS.build(kind, settings).open() for kind in kinds]
-    for chunk in EegDecoder(remove_blinks=False).stream(source, Request()):
-        for sink in sinks:
-            sink.push(chunk)
-    return np.concatenate([sink.finish().pooled() for sink in sinks])
+_EEGMAT = sorted((harness.DATA / "eegmat").glob("*.edf"))
+_CLIPS = sorted((harness.DATA / "ravdess").rglob("*.*a[vc]"))[::7]
+_PICTURED = {"channels": SITES[:PICTURED], "notch": []}
 
 
-def _raw(source: Source, labels: Sequence[str] = tuple(_LABELS)) -> mne.io.BaseRaw:
-    return mne.io.read_raw(source.path, verbose="error").pick(labels)
+def _ours(*kinds: str, source: str = "eeg", **settings: object) -> Callable[[Path], np.ndarray]:
+    encoders = [ENCODERS.build(kind, settings) for kind in kinds]
+    decoder = DECODERS.build("speech", {}) if source == "audio" else DECODERS.build("eeg", {"remove_blinks": False})
+
+    def encode(path: Path) -> np.ndarray:
+        sinks = [encoder.open() for encoder in encoders]
+        for chunk in decoder.stream(Source(source, path), Request()):
+            for sink in sinks:
+                sink.push(chunk)
+        return np.concatenate([sink.finish().pooled() for sink in sinks])
+
+    return encode
 
 
-def _compare(case: str, sources: Sequence[Source], theirs: Callable, ours: Callable, repeats: int = 1) -> None:
-    """After a first call of each, which imports and loads."""
-    theirs(sources[0]), ours(sources[0])
-    plain_seconds, expected = harness.timed(lambda: np.array([theirs(source) for source in sources]), repeats)
-    our_seconds, found = harness.timed(lambda: np.array([ours(source) for source in sources]), repeats)
-    agreement = f"error {np.linalg.norm(found - expected) / np.linalg.norm(expected):.2%}"
-    if len(sources) > 2:
+def _error(found: np.ndarray, expected: np.ndarray) -> str:
+    agreement = f"error {np.linalg.norm(found - expected) / np.linalg.norm(expected):.4%}"
+    if len(found) > 2:
         agreement += f", centred cosine at least {centred_cosines(found, expected).min():.4f}"
-    harness.show(case, plain_seconds, our_seconds, agreement)
+    return agreement
 
 
-def _spectral(raw: mne.io.BaseRaw) -> np.ndarray:
-    windows, rate = plain.referenced_windows(raw, "average"), raw.info["sfreq"]
-    return np.r_[plain.bandpower(windows, rate).mean(axis=0), plain.covariance(windows, rate).mean(axis=0)]
-
-
-def spectral_small() -> None:
+def _compare(case: str, inputs: Sequence, theirs: Callable, ours: Callable, agreement: Callable = _error) -> None:
+    """On one core, after a first call of each, which imports and loads."""
+    theirs(inputs[0]), ours(inputs[0])
     with threadpool_limits(1):
-        _compare(
-            "bandpower and covariance, 72 one-minute recordings",
-            _EEGMAT,
-            lambda source: _spectral(_raw(source)),
-            lambda source: _ours(source, "bandpower", "covariance", channels="10-20"),
-            repeats=2,
-        )
+        plain_seconds, expected = harness.timed(lambda: np.array([theirs(one) for one in inputs]))
+        our_seconds, found = harness.timed(lambda: np.array([ours(one) for one in inputs]))
+    harness.show(case, plain_seconds, our_seconds, agreement(found, expected))
 
 
-def _hour_of_128_channels(folder: Path) -> Source:
-    signal = np.tile(noise(128, seconds=60).astype(np.float32), 60)
-    return write_edf(folder / "hour.edf", signal, [f"E{number}" for number in range(1, 129)])
+def _race(kinds: Sequence[str], files: Sequence[Path], model: object = "", **settings: object) -> None:
+    """Whole commands on all cores, start-up included."""
+    kept = [cache_folder("exported"), cache_folder("models")]
+    with harness.scratch() as folder:
+        cache_root().mkdir(parents=True)
+        for one in kept:
+            (cache_root() / one.name).symlink_to(one)
+        modality = ENCODERS.build(kinds[0], {}).modality
+        pd.DataFrame({"participant": range(len(files)), modality: files}).to_csv(folder / "manifest.csv", index=False)
+        settings |= {"model": str(model)} if model else {}
+        table = "".join(f"{name} = {json.dumps(value)}\n" for name, value in settings.items())
+        tables = "".join(f"[encoders.{kind}]\n{table}" for kind in kinds)
+        (folder / "recipe.toml").write_text(f'diarizer = "none"\n[media.eeg]\nremove_blinks = false\n{tables}')
+        script = sys.executable, "-m", "benchmarks.plain_encoders", ",".join(kinds), model, *files
+        command = "extract", folder / "recipe.toml", "--data", folder / "manifest.csv", "--device", "cpu"
+        seconds = [
+            harness.timed(work)[0]
+            for work in (partial(harness.call, *script), partial(harness.trimodal_command, *command))
+        ]
+    harness.show(f"{' + '.join(kinds)}, {len(files)} files, whole commands", *seconds)
 
 
-def spectral_large() -> None:
-    sites = [f"E{number}" for number in plain.TRIDEP_29]
-    with harness.scratch() as folder, threadpool_limits(1):
-        _compare(
-            "bandpower and covariance, an hour of 128 channels",
-            [_hour_of_128_channels(folder)],
-            lambda source: _spectral(_raw(source, sites)),
-            lambda source: _ours(source, "bandpower", "covariance", channels="tridep-29", reference="average"),
-        )
+def _rate(name: str, network: Callable, exported: Callable, **inputs: np.ndarray) -> None:
+    import torch
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+    from torch.utils.flop_counter import FlopCounterMode
+
+    torch.backends.mha.set_fastpath_enabled(False)  # the counter does not see into fused attention
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        expected = network({key: torch.tensor(array) for key, array in inputs.items()}).numpy()
+    torch.backends.mha.set_fastpath_enabled(True)
+    seconds, found = harness.timed(partial(exported, inputs), 5)
+    harness.show_rate(
+        f"{name}, within {np.abs(found - expected).max():.0e} of torch", counter.get_total_flops(), seconds
+    )
 
 
-def _beside_library(kind: str, library: Callable, measures: Sequence[str], large: bool, **settings: object) -> None:
-    """From the file to the features of the 10-20 sites. `library` gives the measures along its second axis."""
-    with harness.scratch() as folder, threadpool_limits(1):
-        sources = [_hour_of_128_channels(folder)] if large else _EEGMAT
-        numbers = {name: f"E{number}" for number, name in HYDROCEL_128.items()}
-        sites = [name for name in CHANNEL_SETS["10-20"] if not large or name != "Cz"]
-        labels = [numbers[name] for name in sites] if large else _LABELS
+def _by_measure(*measures: str, each: int) -> Callable[[np.ndarray, np.ndarray], str]:
+    """Each channel or pair has `each` values of each measure in turn."""
 
-        def theirs(source: Source, labels: Sequence[str] = labels) -> np.ndarray:
-            raw = _raw(source, labels)
-            return library(plain.referenced_windows(raw, "average"), raw.info["sfreq"])
+    def agreement(found: np.ndarray, expected: np.ndarray) -> str:
+        sides, lines = np.reshape([found, expected], (2, -1, len(measures), each)), []
+        for at, name in enumerate(measures):
+            differences, counts = np.abs(np.subtract(*sides[:, :, at])), np.isfinite(sides[:, :, at]).sum(axis=(1, 2))
+            if not np.isnan(differences).all():
+                median, far = np.nanquantile(differences, (0.5, 0.95))
+                lines.append(f"{name} differs by {median:.2g} (95% by under {far:.2g})")
+            if np.isnan(differences).any():
+                lines.append(f"{name} is found in {counts[0]} against {counts[1]} of {differences.size}")
+        return "; ".join(lines)
 
-        def ours(source: Source) -> np.ndarray:
-            return _ours(source, kind, channels=sites, **settings)
-
-        theirs(_EEGMAT[0], _LABELS), ours(_EEGMAT[0])
-        plain_seconds, expected = harness.timed(lambda: np.concatenate(list(map(theirs, sources))), repeats=2)
-        our_seconds, found = harness.timed(lambda: np.concatenate(list(map(ours, sources))), repeats=2)
-    found, agreement = found.reshape(expected.shape), []
-    for at, name in enumerate(measures):
-        differences = np.abs(found[:, at] - expected[:, at])
-        if not np.isnan(differences).all():
-            median, far = np.nanquantile(differences, (0.5, 0.95))
-            agreement.append(f"{name} differs by {median:.2g} (95% by under {far:.2g})")
-        if np.isnan(differences).any():
-            counts = [np.isfinite(values[:, at]).sum() for values in (found, expected)]
-            agreement.append(f"{name} is found in {counts[0]} against {counts[1]} of {len(found)}")
-    case = "an hour of 128 channels" if large else "72 one-minute recordings"
-    harness.show(f"{kind}, {case}", plain_seconds, our_seconds, "; ".join(agreement))
-    with threadpool_limits(1):
-        seconds = _from_windows(ENCODERS.build(kind, settings), library, 900 if large else 15)
-    harness.show(f"{kind}, from {'an hour' if large else 'a minute'} of windows in memory", *seconds)
+    return agreement
 
 
-def _from_windows(encoder: WholeRecordingEncoder, library: Callable, count: int) -> tuple[float, float]:
-    """The library's seconds and ours, on real windows, which we take in batches of two minutes."""
-    samples = np.concatenate([preprocessed(source) for source in _EEGMAT[: count // 15]])
-    batches = [
-        Windows(batch, batch.any(axis=2), np.ones(len(batch)), np.zeros((len(batch), 2)), tuple(SITES), 128, True)
-        for batch in np.array_split(samples, max(count // 30, 1))
-    ]
-    doubles = samples.astype(float)
-    theirs, _ = harness.timed(lambda: library(doubles, 128), repeats=5)
-    ours, _ = harness.timed(lambda: encoder.estimate(sum(map(encoder.encode, batches)), batches[0]), repeats=5)
-    return theirs, ours
+def _handcrafted(case: str, files: Sequence[Path], labels: Sequence[str], sites: Sequence[str]) -> None:
+    for kinds, settings, agreement in (
+        (("bandpower", "covariance"), {}, _error),
+        (("connectivity",), {"debiased": False}, _by_measure("coherence", "wPLI", each=5)),
+        (("aperiodic",), {}, _by_measure("slope", "offset", "alpha frequency", "alpha height", each=1)),
+    ):
+        theirs, ours = plain_encoders.handcrafted(kinds, labels), _ours(*kinds, channels=sites, **settings)
+        _compare(f"{' + '.join(kinds)}, {case}", files, theirs, ours, agreement)
+    _compare(
+        f"asymmetry, {case}",
+        files,
+        plain_encoders.handcrafted(["asymmetry"], labels),
+        _ours("asymmetry", channels=sites),
+    )
+    reading, _ = harness.timed(lambda: [plain_encoders.read(path, labels).get_data().shape for path in files])
+    print(f"MNE takes {reading:.3g} s to read these channels")
 
 
-def connectivity() -> None:
-    """mne-connectivity has no debiased coherence, so both sides give the plain measures."""
-    for large in (False, True):
-        library = partial(plain.connectivity, wpli="wpli")
-        _beside_library("connectivity", library, ("coherence", "wPLI"), large, debiased=False)
+def handcrafted_small() -> None:
+    _handcrafted("72 one-minute recordings", _EEGMAT, LABELS, SITES)
 
 
-def aperiodic() -> None:
-    for large in (False, True):
-        _beside_library("aperiodic", plain.aperiodic, ("slope", "offset", "alpha frequency", "alpha height"), large)
+def handcrafted_large() -> None:
+    """The 10-20 sites of a HydroCel net, whose Cz is the reference."""
+    numbers = {name: f"E{number}" for number, name in HYDROCEL_128.items()}
+    sites = [name for name in CHANNEL_SETS["10-20"] if name != "Cz"]
+    with TemporaryDirectory() as folder:
+        signal = np.tile(noise(128, seconds=60).astype(np.float32), 60)
+        hour = write_edf(Path(folder, "hour.edf"), signal, [f"E{number}" for number in range(1, 129)])
+        _handcrafted("an hour of 128 channels", [hour.path], [numbers[name] for name in sites], sites)
+
+
+def handcrafted_commands() -> None:
+    _race(["bandpower", "covariance"], _EEGMAT)
+    _race(["bandpower", "covariance", "connectivity", "aperiodic"], _EEGMAT)
 
 
 def aperiodic_by_length() -> None:
     """200 simulated channels with a slope of -1.5, an offset of 2 and no peak."""
-    with harness.scratch() as folder, threadpool_limits(1):
+    with TemporaryDirectory() as folder:
         for seconds in (2, 8, 20, 60, 300):
-            source = write_fif(folder / "a.fif", power_law(-1.5, 200, seconds), numbered(200))
-            slope, offset, peak, _ = _ours(source, "aperiodic", reference="recorded").reshape(-1, 4).T
+            source = write_fif(Path(folder, "a.fif"), power_law(-1.5, 200, seconds), numbered(200))
+            slope, offset, peak, _ = _ours("aperiodic", reference="recorded")(source.path).reshape(-1, 4).T
             print(f"{seconds} s: slope {slope.mean():.2f}, offset {offset.mean():.2f}, {np.isfinite(peak).sum()} peaks")
 
 
@@ -167,76 +172,91 @@ def statistics() -> None:
     from scipy.io import loadmat
 
     settings = {"channels": "tridep-29", "reference": "average", "notch": [], "max_windows": 30}
-    with harness.scratch() as folder, threadpool_limits(1):
+    with TemporaryDirectory() as folder:
         for seconds in (30, 305):
             _compare(
                 f"eeg_statistics, a MODMA-like file of {seconds} s",
-                [write_mat(folder / "rest.mat", noise(129, seconds))],
-                lambda source: plain.tridep_statistics(loadmat(source.path)["a02010002rest_2015"]).mean(axis=0),
-                lambda source: _ours(source, "eeg_statistics", **settings),
-                repeats=2,
+                [write_mat(Path(folder, "rest.mat"), noise(129, seconds)).path],
+                lambda path: plain.tridep_statistics(loadmat(path)["a02010002rest_2015"]).mean(axis=0),
+                _ours("eeg_statistics", source="modma128", **settings),
             )
 
 
-def _network(kind: str, folder: Path, theirs: Callable) -> None:
-    long = write_edf(folder / "long.edf", noise(seconds=300), _LABELS)
-    with using_resources(Resources(threads=os.cpu_count() or 1, device="cpu")):
-        for case, sources in (("6 one-minute recordings", _EEGMAT[:6]), ("a five-minute recording", [long])):
-            _compare(f"{kind}, {case}", sources, theirs, lambda source: _ours(source, kind, model=str(folder / kind)))
+@contextmanager
+def _foundation(kind: str, save: Callable) -> Iterator[Path]:
+    """Times a model, and then lends its folder."""
+    torch_device()  # one thread
+    with TemporaryDirectory() as name:
+        save(folder := Path(name, kind), layers=12)
+        theirs, ours = getattr(plain_encoders, kind)(folder), _ours(kind, model=str(folder))
+        _compare(f"{kind}, 4 one-minute recordings", _EEGMAT[:4], theirs, ours)
+        long = write_edf(Path(name, "long.edf"), noise(seconds=300), LABELS)
+        _compare(f"{kind}, a five-minute recording", [long.path], theirs, ours)
+        _race([kind], _EEGMAT[:24], folder)
+        yield folder
+
+
+def _a_minute_of_patches() -> np.ndarray:
+    return noise(19, 60, 200).astype(np.float32).reshape(12, 19, 5, 200) / 100
 
 
 def cbramod() -> None:
-    with harness.scratch() as folder:
-        network = save_cbramod(folder / "cbramod", layers=12)
-        _network("cbramod", folder, lambda s: plain.cbramod(network, plain.filtered(_raw(s), 200, 0.3, 75)).mean(0))
+    from trimodal.encoders.eeg.checkpoints import CBraModChannels
+
+    with _foundation("cbramod", save_cbramod) as folder:
+        exported = pretrained._cbramod(fetch(ModelRef(str(folder))), granted_resources())
+        _rate("CBraMod", CBraModChannels(folder), exported, samples=_a_minute_of_patches())
 
 
 def labram() -> None:
-    with harness.scratch() as folder:
-        network = plain.labram_for_five_seconds(save_labram(folder / "labram", layers=12))
-        _network(
-            "labram", folder, lambda s: plain.labram(network, plain.filtered(_raw(s), 200, 0.1, 75), SITES).mean(0)
-        )
+    from trimodal.encoders.eeg.checkpoints import LabramMean
+
+    with _foundation("labram", save_labram) as folder:
+        exported, _ = pretrained._labram(fetch(ModelRef(str(folder))), 5, granted_resources())
+        _rate("LaBraM", LabramMean(folder, 5), exported, samples=_a_minute_of_patches(), positions=np.arange(20))
+
+
+def _image_model(kind: str) -> Path:
+    """Shows the rate of an encoder's default model, and gives its folder."""
+    from trimodal.encoders.image_networks import ImageVectors
+
+    torch_device()  # one thread
+    (name,) = ENCODERS.build(kind, {}).models()
+    model, image = fetch(name), np.random.default_rng(0).integers(0, 256, (1, 224, 224, 3)).astype(np.float32)
+    exported = images._open(model, (224, 224), granted_resources())
+    _rate(name.name, ImageVectors(model.path, False, (224, 224)), exported, images=image)
+    return model.path
 
 
 def spectrograms() -> None:
-    import torch
-    from scipy.signal import butter, sosfiltfilt
-    from transformers import AutoImageProcessor, AutoModel, logging
+    folder = _image_model("eeg_spectrogram")
+    theirs, ours = plain_encoders.eeg_spectrogram(folder), _ours("eeg_spectrogram", **_PICTURED)
+    _compare(f"eeg_spectrogram, a minute of {PICTURED} channels", _EEGMAT[:1], theirs, ours)
+    theirs, ours = plain_encoders.speech_spectrogram(folder), _ours("speech_spectrogram", source="audio")
+    _compare("speech_spectrogram, 4 clips", _CLIPS[:4], theirs, ours)
 
-    from trimodal.cache.models import fetch
 
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    folder = fetch(ENCODERS.build("eeg_spectrogram", {}).models()[0]).path
-    processor, network = AutoImageProcessor.from_pretrained(folder), AutoModel.from_pretrained(folder)
-    sites, band_pass = SITES[:6], butter(4, (0.5, 50), "bandpass", fs=250, output="sos")
+def spectrogram_commands() -> None:
+    folder = fetch(ENCODERS.build("eeg_spectrogram", {}).models()[0])
+    _race(["eeg_spectrogram"], _EEGMAT[:4], folder.path, **_PICTURED)
+    _race(["speech_spectrogram"], _CLIPS[:12], folder.path)
 
-    def theirs(source: Source) -> np.ndarray:
-        raw = _raw(source, _LABELS[:6]).load_data(verbose="error").resample(250, npad=100, verbose="error")
-        passed = sosfiltfilt(band_pass, raw.get_data(units="uV"), padtype="even", padlen=2000)
-        images = [plain.eeg_image(signal) for signal in passed]
-        with torch.no_grad():
-            return network(**processor(images, return_tensors="pt")).last_hidden_state[:, 0].mean(0).numpy()
 
-    with using_resources(Resources(threads=os.cpu_count() or 1, device="cpu")):
+def appearance() -> None:
+    from tests.support.clips import encode, plain_track, produce
+
+    theirs = plain_encoders.mean_class_token(_image_model("appearance"), do_resize=False)
+    crops = produce(Source("video", harness.DATA / "grid" / "bbaf2n.mpg"), "crops").crops
+    for seconds in (5, 20):
         _compare(
-            "eeg_spectrogram with ViT-B/16, 3 recordings of 6 channels",
-            _EEGMAT[:3],
-            theirs,
-            lambda source: _ours(source, "eeg_spectrogram", channels=sites, notch=[]),
+            f"appearance, {seconds} s of crops",
+            [plain_track(np.arange(30 * seconds) / 30, crops=crops[np.arange(30 * seconds) % len(crops)])],
+            lambda track: theirs(track.crops[::30]),
+            lambda track: encode(ENCODERS.build("appearance", {}), track).summary,
         )
 
 
 if __name__ == "__main__":
-    harness.main(
-        spectral_small,
-        spectral_large,
-        connectivity,
-        aperiodic,
-        aperiodic_by_length,
-        statistics,
-        cbramod,
-        labram,
-        spectrograms,
-    )
+    with using_resources(Resources(device="cpu")):
+        handcrafted = handcrafted_small, handcrafted_large, handcrafted_commands, aperiodic_by_length, statistics
+        harness.main(*handcrafted, cbramod, labram, spectrograms, spectrogram_commands, appearance)

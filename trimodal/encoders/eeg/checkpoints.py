@@ -64,10 +64,27 @@ class CBraModChannels(FrozenNetwork):
 
         super().__init__()
         self.network = _load(path, models.CBraMod, build)
+        for layer in self.network.encoder.layers:
+            layer.self_attn_s, layer.self_attn_t = _SelfAttention(layer.self_attn_s), _SelfAttention(layer.self_attn_t)
         self.eval()
 
     def forward(self, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
         return self.network(inputs["samples"].flatten(2)).mean(dim=2)
+
+
+class _SelfAttention(torch.nn.Module):
+    """`MultiheadAttention` without a mask, in far fewer operations for the exporter to trace."""
+
+    def __init__(self, attention: Any) -> None:
+        super().__init__()
+        self.attention = attention
+
+    def forward(self, tokens: torch.Tensor, *_: Any, **__: Any) -> tuple[torch.Tensor]:
+        own = self.attention
+        projected = torch.nn.functional.linear(tokens, own.in_proj_weight, own.in_proj_bias)
+        queries, keys, values = projected.unflatten(2, (-1, own.head_dim)).transpose(1, 2).chunk(3, dim=1)
+        weights = (queries @ keys.mT * own.head_dim**-0.5).softmax(dim=3)
+        return (own.out_proj((weights @ values).transpose(1, 2).flatten(2)),)
 
 
 class LabramMean(FrozenNetwork):

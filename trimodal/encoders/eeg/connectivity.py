@@ -35,15 +35,12 @@ class Connectivity(Banded, WholeRecordingEncoder):
         frequencies, spectra = segment_spectra(windows.samples[:, rows], self.rate, size, "complex", overlap=False)
         needed = np.searchsorted(frequencies, max(high for _, high in self.bands.values()))
         usable = np.repeat(windows.usable[:, rows].T, spectra.shape[-1], axis=1).astype(float)
-        # Frequencies x channels x segments. What is not usable is zero, and so adds nothing to a product.
-        spectra = spectra[:, :, :needed].transpose(2, 1, 0, 3).astype(complex, order="C").reshape(needed, *usable.shape)
-        real, imaginary = spectra.real.copy(), spectra.imag.copy()
-        power = real**2 + imaginary**2
+        # Channels x segments x frequencies. What is not usable is zero, and so adds nothing to a product.
+        spectra = spectra[:, :, :needed].transpose(1, 0, 3, 2).reshape(*usable.shape, needed)
+        lags = _lag_sums(spectra.real.copy(), spectra.imag.copy())
+        spectra = spectra.transpose(2, 0, 1).astype(complex, order="C")
+        power = spectra.real**2 + spectra.imag**2
         one, other = np.triu_indices(len(rows), 1)
-        lags = []
-        for row in range(len(rows) - 1):
-            lag = imaginary[:, [row]] * real[:, row + 1 :] - real[:, [row]] * imaginary[:, row + 1 :]
-            lags.append([np.vecdot(lag, lag), np.abs(lag, out=lag).sum(axis=2)])
         cross, shared_power = (spectra @ spectra.conj().mT)[:, one, other], power @ usable.T
         return np.stack(
             [
@@ -53,7 +50,7 @@ class Connectivity(Banded, WholeRecordingEncoder):
                 shared_power[:, one, other],
                 shared_power[:, other, one],
                 (power @ power.mT)[:, one, other],
-                *np.concatenate(lags, axis=2),
+                *lags,
             ]
         )
 
@@ -92,6 +89,17 @@ class Connectivity(Banded, WholeRecordingEncoder):
             return standard
         # A choice by checksum is spread over the cap, and a file that lacks one channel keeps the others.
         return sorted(sorted(rows, key=lambda row: crc32(names[row].encode()))[:_MOST_CHANNELS])
+
+
+def _lag_sums(real: np.ndarray, imaginary: np.ndarray) -> np.ndarray:
+    """Sums over segments of the cross-spectra's squared and absolute imaginary parts, as 2 x frequencies x pairs."""
+    sums = []
+    for row in range(len(real) - 1):
+        lag = imaginary[row] * real[row + 1 :]
+        lag -= real[row] * imaginary[row + 1 :]
+        lag = np.abs(lag, dtype=float)
+        sums.append([np.einsum("psf,psf->fp", lag, lag), np.einsum("psf->fp", lag)])
+    return np.concatenate(sums, axis=2)
 
 
 def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:

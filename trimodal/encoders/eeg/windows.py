@@ -169,7 +169,10 @@ class Windower:
             self._begin_stretch(chunk)
         self._held_until = chunk.stop
         if self._allowed:
-            self._held = [*self._held, (chunk.samples[self._rows] - self._offsets).astype(np.float32)]
+            taken = np.empty((len(self._rows), chunk.samples.shape[1]), np.float32)
+            for row, offset, out in zip(self._rows, self._offsets, taken, strict=True):  # without copies in float64
+                np.subtract(chunk.samples[row], offset, out=out)
+            self._held = [*self._held, taken]
         block = ceil(self._filter.block_seconds(len(self._rows)) / self._seconds)
         while self._allowed and self._edge(block) + self._filter.margin <= self._held_until:
             yield self._cut(block)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from trimodal.errors import UnusableError
 
@@ -79,6 +80,7 @@ def scalp_rows(labels: Sequence[str], rename: Mapping[str, str]) -> dict[str, in
     return dict(sorted(rows.items()))
 
 
+@lru_cache(maxsize=1024)
 def _parts(label: str) -> tuple[str, str]:
     """The electrode, and what it was recorded against, in upper case."""
     label = label.strip().upper()
