@@ -1,5 +1,6 @@
 """Starting the local worker processes: anew, or as forks of a command that has done their imports already."""
 
+import atexit
 import multiprocessing
 import os
 import sys
@@ -45,6 +46,7 @@ def fork_workers(asked: int | None) -> None:
     workers = count_workers(asked)
     _forked[workers] = _executor(workers, multiprocessing.get_context("fork"))
     _forked[workers].submit(int)  # they start with the first job
+    atexit.register(_forked.clear)  # if no pool takes them, loky must let go of them before its modules are gone
 
 
 def start_workers(workers: int) -> Any:
