@@ -102,7 +102,8 @@ def network_rates() -> None:
         layers = [layer for layer in model.get_ops() if layer.get_type_name().endswith("Convolution")]
         operations = sum(2 * np.prod([*one.input(1).get_shape(), *list(one.shape)[2:]]) for one in layers)
         request = compile_once(model.clone, [FACE_MODEL.sha256, name]).create_infer_request()
-        seconds, _ = timed(partial(request.infer, np.random.default_rng(0).random((1, *shape), np.float32)), 101, True)
+        infer = partial(request.infer, np.random.default_rng(0).random((1, *shape), np.float32))
+        seconds = min(timed(infer, 1, cached=True)[0] for _ in range(200))  # the best run, as for the peak
         show_rate(f"{name}, {operations / 1e6:.0f} million operations in {1000 * seconds:.2f} ms", operations, seconds)
 
 
