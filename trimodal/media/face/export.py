@@ -14,8 +14,9 @@ _MEASURES = ("confidence", "quality", *PICTURE, *POSE, *GAZE, *BLENDSHAPES)
 _POINTS = tuple(f"{axis}_{index}" for axis in "xyz" for index in range(478))
 CSV_HEADER = (",".join(["frame", "timestamp", "success", *_MEASURES, *_POINTS]) + "\n").encode()
 
-_TRACKED = b"%d,%.6f,1" + b",%.9g" * len(_MEASURES) + b",%.2f" * len(_POINTS) + b"\n"
+_TRACKED = b"%d,%.6f,1" + b",%.9g" * len(_MEASURES) + b"%s\n"
 _FAILED = b"%d,%.6f,0,0,0" + b"," * (len(_MEASURES) - 2 + len(_POINTS)) + b"\n"
+_HUNDREDTHS = np.array([b".%02d" % number for number in range(100)])
 _TICKS = 90_000
 _GREEN, _RED = (0, 255, 0), (255, 0, 0)
 
@@ -24,11 +25,19 @@ def csv_rows(track: Track) -> bytes:
     """Rows with enough digits to be read back as the very same numbers. A failed frame's cells are empty."""
     seen: Any = track[track.success]
     columns = [seen.confidence, seen.quality, seen.picture, seen.pose, seen.gaze, seen.expression]
-    measured = iter(np.column_stack([*columns, seen.mesh.mT.reshape(-1, len(_POINTS))]).tolist())
+    measures, points = iter(np.column_stack(columns).tolist()), _cells(seen.mesh.mT.reshape(-1, len(_POINTS)))
     rows = []
     for frame, time, success in zip(track.frames.tolist(), track.times.tolist(), track.success, strict=True):
-        rows.append(_TRACKED % (frame, time, *next(measured)) if success else _FAILED % (frame, time))
+        rows.append(_TRACKED % (frame, time, *next(measures), next(points)) if success else _FAILED % (frame, time))
     return b"".join(rows)
+
+
+def _cells(points: np.ndarray) -> Iterator[bytes]:
+    """What `,%.2f` gives for each value of each row, from tables of digits, which is several times as fast."""
+    whole, hundredths = np.divmod(np.rint(100 * np.abs(points, dtype=float)).astype(int), 100)
+    digits = np.array([b"%d" % number for number in range(whole.max(initial=0) + 1)])
+    parts = np.where(np.signbit(points), b",-", b","), digits[whole], _HUNDREDTHS[hundredths]
+    return (row.tobytes().translate(None, b"\0") for row in np.rec.fromarrays(parts))
 
 
 @contextmanager
