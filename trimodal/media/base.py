@@ -119,6 +119,11 @@ class Decoder(Component):
         return self.probe(source), ""
 
 
+def runs(mask: np.ndarray) -> np.ndarray:
+    """A row of (first, one past the last) for each run of True."""
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+
+
 def within(times: np.ndarray, spans: Spans) -> np.ndarray:
     """Which times lie in the spans."""
     return np.searchsorted(np.ravel(spans), times, side="right") % 2 == 1

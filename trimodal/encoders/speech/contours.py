@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from trimodal.encoders.speech.windows import HOP, Activity, AudioBuffer, runs
+from trimodal.encoders.speech.windows import HOP, Activity, AudioBuffer
+from trimodal.media.base import runs
 from trimodal.media.speech.audio import RATE
 from trimodal.media.speech.spectra import cepstra, decibels, hann, mel_filters, power_spectra
 

@@ -15,8 +15,8 @@ from trimodal.encoders.speech.windows import (
     AudioEncoder,
     WindowedEncoder,
     Windows,
-    runs,
 )
+from trimodal.media.base import runs
 from trimodal.media.speech.audio import RATE
 from trimodal.media.speech.spectra import cepstra, decibels, hann, mel_filters, power_spectra
 from trimodal.records import Features, measured_mean

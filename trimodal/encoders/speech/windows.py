@@ -16,6 +16,7 @@ from pydantic import Field, model_validator
 from trimodal.cache.disk import cache_folder
 from trimodal.encoders.base import Encoder, Sink
 from trimodal.errors import UnusableError
+from trimodal.media.base import runs
 from trimodal.media.speech.audio import AUDIO_KINDS, RATE, Audio
 from trimodal.media.speech.spectra import hann, power_spectra
 from trimodal.records import Features, Missing
@@ -108,11 +109,6 @@ class BufferedSink(Sink):
 
     def finish(self) -> Features | Missing:
         return self._encode(self._buffer)
-
-
-def runs(mask: np.ndarray) -> np.ndarray:
-    """A row of (first, one past the last) for each run of True."""
-    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
 
 
 @dataclass(frozen=True, eq=False)

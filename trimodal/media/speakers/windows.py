@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from trimodal.media.base import runs
 from trimodal.media.speakers.network import FRAME, STEP, WIDTH, embed, mel_powers
 from trimodal.media.speech.audio import RATE, Audio, unbroken
 from trimodal.media.speech.spectra import decibels
@@ -108,12 +109,12 @@ def _loud_runs(levels: np.ndarray) -> list[tuple[int, int]]:
     smooth = np.median(_around(levels, 2), axis=1)
     noise, peak = _around(smooth, _NEIGHBOURHOOD).min(axis=1), _around(smooth, _NEIGHBOURHOOD).max(axis=1)
     loud = (smooth > noise + _OVER_NOISE) & (smooth > peak - _UNDER_NEARBY_PEAK) & (smooth > smooth.max() - _UNDER_PEAK)
-    runs: list[tuple[int, int]] = []
-    for start, end in np.flatnonzero(np.diff(np.r_[False, loud, False])).reshape(-1, 2).tolist():
-        if runs and start - runs[-1][1] < _SHORTEST_PAUSE:
-            start = runs.pop()[0]
-        runs.append((start, end))
-    lasting = [(start, end) for start, end in runs if end - start >= _SHORTEST_SPEECH]
+    joined: list[tuple[int, int]] = []
+    for start, end in runs(loud).tolist():
+        if joined and start - joined[-1][1] < _SHORTEST_PAUSE:
+            start = joined.pop()[0]
+        joined.append((start, end))
+    lasting = [(start, end) for start, end in joined if end - start >= _SHORTEST_SPEECH]
     return [(max(start - _MARGIN, 0), min(end + _MARGIN, len(levels))) for start, end in lasting]
 
 

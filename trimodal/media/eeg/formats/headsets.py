@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from trimodal.errors import UnusableError
+from trimodal.media.base import runs
 from trimodal.media.eeg.files import Files, decoded
 from trimodal.media.eeg.formats.timestamps import find_pauses, lost_by_counter, measured_rate
 from trimodal.media.eeg.recording import NOT_RECORDED, FileSettings, Mark, Recording, from_array, numbered
@@ -168,5 +169,4 @@ def _nearest_rate(stamps: np.ndarray, rates: Sequence[float]) -> float:
 
 
 def _marks(flagged: np.ndarray, text: str) -> list[Mark]:
-    edges = np.flatnonzero(np.diff(flagged, prepend=False, append=False)).reshape(-1, 2)
-    return [Mark(start, stop - start, text) for start, stop in edges.tolist()]
+    return [Mark(start, stop - start, text) for start, stop in runs(flagged).tolist()]
