@@ -149,8 +149,8 @@ _PROGRAM = "-c", "import sys, trimodal; trimodal.export_speakers(*sys.argv[1:])"
 def speed() -> None:
     """`trimodal speakers` and `trimodal.export_speakers` beside a plain script, each in a new process."""
     with scratch() as folder:
-        interview = _write_interview(folder / "interview.wav", 900)
-        for case, paths in (("48 clips", ravdess_clips(48)), ("an interview of 15 min", [interview])):
+        interview = _write_interview(folder / "interview.wav", 600)
+        for case, paths in (("48 clips", ravdess_clips(48)), ("an interview of 10 min", [interview])):
             data = write_manifest(folder, paths)
             plain, _ = script(folder, paths, "plain_speakers(paths)")
             show(f"command: {case}", plain, timed(partial(_export, folder, *_COMMAND, data, "--out"))[0])

@@ -1,21 +1,24 @@
 """The speech encoders beside plain scripts on librosa, pandas and transformers.
 
-Each side is a new process, so both pay for their imports and for loading their models. Ours has no features cached, and
-its networks are already exported. It is timed as `trimodal extract` and as a program that calls `trimodal.extract`.
+Unless a case says otherwise, each side is a new process, so both pay for their imports and for loading their models.
+Ours has no features cached, and its networks are already exported.
 """
 
+import statistics
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import soundfile
+from threadpoolctl import threadpool_limits
 
-from benchmarks.harness import DATA, call, main, scratch, show, show_rate, timed, trimodal_command
+from benchmarks.harness import DATA, REPEATS, call, main, scratch, show, show_rate, timed, trimodal_command
 from trimodal.cache.disk import cache_folder, cache_root
 
 MODEL = "facebook/wav2vec2-base-960h"
@@ -231,47 +234,61 @@ def _alone(encoder: str, settings: str = "") -> str:
     return f'diarizer = "none"\n[encoders.{encoder}]\n{settings}'
 
 
-@contextmanager
-def _scratch_with_exports() -> Iterator[Path]:
-    exports = cache_folder("exported")
+def fast() -> None:
+    """The whole speech stage of `fast` beside the usual wav2vec2 script."""
+    import trimodal
+
+    recipe, exports = 'extends = "fast"\ntranscriber = "none"', cache_folder("exported")
     with scratch() as folder:
         cache_root().mkdir(parents=True, exist_ok=True)
         (cache_root() / "exported").symlink_to(exports)
-        yield folder
+        trimodal.extract(write_manifest(folder, clips(1)), "fast", {"transcriber": "none"})  # it exports the network
+        for case, paths in (("96 clips", clips(96)), ("one recording of 5 min", long_recordings(folder, 1, 300))):
+            usual, _ = script(folder, paths, "plain_hubert(MODEL, paths, [-1])")
+            for api in (False, True):
+                seconds, blocks = ours(folder, write_manifest(folder, paths), recipe, api)
+                assert all(block.present.all() for block in blocks.values())
+                show(f"fast, {api=}: {case}", usual, seconds)
 
 
-def _networks(case: str, folder: Path, paths: Sequence[Path]) -> None:
-    import trimodal
-
-    fast, hubert = 'extends = "fast"\ntranscriber = "none"', _alone("hubert", f'model = "{MODEL}"')
-    for recipe in (fast, hubert):  # it exports the networks
-        (folder / "recipe.toml").write_text(recipe)
-        trimodal.extract(write_manifest(folder, clips(1)), folder / "recipe.toml")
-    data = write_manifest(folder, paths)
-    usual, _ = script(folder, paths, "plain_hubert(MODEL, paths, [-1])")
-    show(f"the stage of `fast`, by the API: {case}", usual, ours(folder, data, fast, api=True)[0])
-    seconds, blocks = ours(folder, data, fast)
-    assert all(block.present.all() for block in blocks.values())
-    show(f"the stage of `fast`: {case}", usual, seconds)
-    for kind, recipe, same_work in (
-        ("whisper", _alone("whisper", "halve_after = 3"), "plain_whisper(WHISPER, paths, EARLY, 3)"),
-        ("hubert", hubert, "plain_hubert(MODEL, paths, EARLY, thrifty=True)"),
-    ):
-        plain, expected = script(folder, paths, same_work)
-        seconds, blocks = ours(folder, data, recipe)
-        error = np.abs(blocks[f"speech@{kind}"].values - expected).max()
-        show(f"{kind}, same work: {case}", plain, seconds, f"largest difference {error:.2g}")
-        show(f"{kind}, usual practice: {case}", usual, seconds)
+def _processor_seconds(work: Callable[[], Any]) -> tuple[float, Any]:
+    times = []
+    for _ in range(REPEATS):
+        start, result = time.process_time(), work()
+        times.append(time.process_time() - start)
+    return statistics.median(times), result
 
 
-def networks_on_clips() -> None:
-    with _scratch_with_exports() as folder:
-        _networks("48 clips", folder, clips(48))
+def networks() -> None:
+    """Processor time on one thread, without imports or the loading of models on either side."""
+    import torch
 
+    from tests.support.voices import encode
+    from trimodal.encoders.speech.hubert import Hubert
+    from trimodal.encoders.speech.whisper import Whisper
 
-def networks_on_a_recording() -> None:
-    with _scratch_with_exports() as folder:
-        _networks("one recording of 3 min", folder, long_recordings(folder, 1, 180))
+    def loaded(plain: Callable[[Sequence[Path]], np.ndarray], paths: Sequence[Path]) -> tuple[float, np.ndarray]:
+        plain(clips(1))
+        seconds, found = _processor_seconds(partial(plain, paths))
+        return seconds - _processor_seconds(partial(plain, []))[0], found
+
+    def pooled(encoder: Any, paths: Sequence[Path]) -> np.ndarray:
+        return np.array([encode(encoder, path).pooled() for path in paths])
+
+    torch.set_num_threads(1)
+    with TemporaryDirectory() as folder, threadpool_limits(1):
+        for case, paths in (("8 clips", clips(8)), ("30 s", long_recordings(Path(folder), 1, 30))):
+            usual, _ = loaded(partial(plain_hubert, MODEL, layers=[-1]), paths)
+            for encoder, same_work in (
+                (Hubert(model=MODEL), partial(plain_hubert, MODEL, layers=EARLY, thrifty=True)),
+                (Whisper(halve_after=3), partial(plain_whisper, WHISPER, layers=EARLY, halve_after=3)),
+            ):
+                pooled(encoder, clips(1))
+                plain, expected = loaded(same_work, paths)
+                seconds, found = _processor_seconds(partial(pooled, encoder, paths))
+                name, error = type(encoder).__name__, np.abs(found - expected).max()
+                show(f"{name}, same work: {case}", plain, seconds, f"largest difference {error:.2g}")
+                show(f"{name}, usual practice: {case}", usual, seconds)
 
 
 def halving() -> None:
@@ -315,16 +332,16 @@ def rates() -> None:
         ):
             make(model.path, *variant)({key: torch.tensor(inputs[key])})
         network = run_or_export(model, partial(make, model.path, *variant), inputs, variant)
-        show_rate(name, counter.get_total_flops(), timed(partial(network, inputs), 7)[0])
+        show_rate(name, counter.get_total_flops(), _processor_seconds(partial(network, inputs))[0])
     windows = rng.random((128, 160, BANDS), np.float32)
     gates = 2 * 4 * WIDTH * (BANDS + 5 * WIDTH)  # for a frame: three layers, each with input and recurrent weights
-    show_rate("the speaker network", 128 * 160 * gates, timed(partial(embed, list(windows)), 7)[0])
+    show_rate("the speaker network", 128 * 160 * gates, _processor_seconds(partial(embed, list(windows)))[0])
 
 
 def _handcrafted(plain: str, kind: str, settings: str, first: int) -> None:
     """`plain` names a function that gives a row for each segment. Dims from `first` on are compared."""
     with scratch() as folder:
-        for case, paths in (("96 clips", clips(96)), ("2 recordings of 20 min", long_recordings(folder, 2, 1200))):
+        for case, paths in (("96 clips", clips(96)), ("2 recordings of 30 min", long_recordings(folder, 2, 1800))):
             plain_seconds, expected = script(folder, paths, f"[{plain}(path).mean(axis=0) for path in paths]")
             seconds, blocks = ours(folder, write_manifest(folder, paths), _alone(kind, settings))
             error = np.abs(blocks[f"speech@{kind}"].values - expected)[:, first:].max()
@@ -365,4 +382,4 @@ def tables() -> None:
 
 
 if __name__ == "__main__":
-    main(networks_on_clips, networks_on_a_recording, halving, rates, prosody, tridep, mfcc, tables)
+    main(fast, networks, halving, rates, prosody, tridep, mfcc, tables)

@@ -11,7 +11,7 @@ def start_early(workers: int | None, cluster: str | None = None) -> None:
     from trimodal.cache.models import hub_client
     from trimodal.processes import fork_workers
 
-    for name in ("trimodal.extraction.worker", "scipy.special"):
+    for name in ("trimodal.extraction.worker", "scipy.fft"):
         import_module(name)
     _ = hub_client().snapshot_download
     gc.freeze()  # or each worker's collections would copy all that has been imported
