@@ -156,7 +156,7 @@ def handcrafted_large() -> None:
 
 def handcrafted_commands() -> None:
     _race(["bandpower", "covariance"], _EEGMAT)
-    _race(["bandpower", "covariance", "connectivity", "aperiodic"], _EEGMAT)
+    _race(["bandpower", "covariance", "connectivity", "aperiodic"], _EEGMAT[:24])
 
 
 def aperiodic_by_length() -> None:
@@ -238,8 +238,8 @@ def spectrograms() -> None:
 
 def spectrogram_commands() -> None:
     folder = fetch(ENCODERS.build("eeg_spectrogram", {}).models()[0])
-    _race(["eeg_spectrogram"], _EEGMAT[:4], folder.path, **_PICTURED)
-    _race(["speech_spectrogram"], _CLIPS[:12], folder.path)
+    _race(["eeg_spectrogram"], _EEGMAT[:2], folder.path, **_PICTURED)
+    _race(["speech_spectrogram"], _CLIPS[:8], folder.path)
 
 
 def appearance() -> None:
