@@ -81,9 +81,9 @@ def on_recordings() -> None:
 
 
 def on_tables() -> None:
-    """Three tables of 64 features for 3,000 people, and for 750 others."""
+    """Three tables of 64 features for 6,000 people, and for 1,500 others."""
     with scratch() as folder:
-        sources, _ = _write_tables(folder / "data", 3_000, 64), _write_tables(folder / "others", 750, 64, seed=1)
+        sources, _ = _write_tables(folder / "data", 6_000, 64), _write_tables(folder / "others", 1_500, 64, seed=1)
         _commands(folder, folder / "data", folder / "others", sources)
 
 
