@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import repeat
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -36,13 +36,21 @@ class Part:
     def of(cls, features: Features, load: Callable[[], Features]) -> "Part":
         return cls(
             features.pooled(),
-            features.names and tuple(map(sys.intern, features.names)),  # each text has thousands
+            _shared(features.names),
             len(features.values),
             features.seconds,
             features.quality,
             load,
             features.remark,
         )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, names=_shared(state["names"]))
+
+
+def _shared(names: tuple[str, ...] | None) -> tuple[str, ...] | None:
+    """With one string for each name in the whole process, since a text's counts have thousands of names."""
+    return names and tuple(map(sys.intern, map(str, names)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,7 +200,8 @@ def _summed(sessions: Sequence[Sequence[Part]], names: tuple[str, ...] | None, w
             counts.append(part.pooled[kept] * part.segments)
             columns.append(own[kept])
             ends[-1] += len(columns[-1])
-    matrix = csr_array((np.concatenate(counts), np.concatenate(columns), ends), (len(sessions), width), np.float32)
+    arrays = np.concatenate(counts), np.concatenate(columns), np.array(ends, np.int32)
+    matrix = csr_array(arrays, (len(sessions), width), np.float32)
     matrix.sum_duplicates()
     return matrix
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from trimodal.learning.sparse import CentredSparse, Matrix, dense
+from trimodal.learning.sparse import CentredSparse, Matrix, dense, squared
 from trimodal.records import measured_mean
 
 _FARTHEST = 5.0
@@ -64,9 +64,10 @@ class Scaler:
         """Scaled as by a call, but counts stay sparse."""
         if not self.counts:
             return self(values)
-        weighted = csr_array(values)[:, self.columns].astype(float)
-        weighted.data = np.log1p(weighted.data) * self.factor[weighted.indices]
-        length = np.sqrt(weighted.power(2).sum(axis=1))
+        weighted = csr_array(values)[:, self.columns]
+        weighted.data = np.log1p(weighted.data, dtype=float)
+        weighted.data *= self.factor[weighted.indices]
+        length = np.sqrt(squared(weighted).sum(axis=1))
         weighted.data /= np.where(length > 0, length, 1).repeat(np.diff(weighted.indptr))
         return CentredSparse(weighted, np.ones((len(length), 1)), self.centre[None])
 

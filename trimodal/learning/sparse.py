@@ -65,7 +65,7 @@ class CentredSparse:
 
     def column_squares(self) -> np.ndarray:
         """Each column's sum of squares, which is zero where the centres cancel the entries."""
-        uncentred = self.entries.power(2).sum(axis=0)
+        uncentred = squared(self.entries).sum(axis=0)
         terms = (self.marks.T @ self.marks) @ self.centres - 2 * (self.entries.T @ self.marks).T
         squares = uncentred + (self.centres * terms).sum(axis=0)
         return np.where(squares > _ROUNDING * uncentred, squares, 0)
@@ -74,10 +74,10 @@ class CentredSparse:
         """The inner products of the rows."""
         by_column = sparse.csc_array(self.entries)
         is_frequent = np.diff(by_column.indptr) > _FREQUENT * len(self)
-        rare, frequent = by_column[:, ~is_frequent], by_column[:, is_frequent]
+        rare, frequent = by_column[:, ~is_frequent], np.flatnonzero(is_frequent)
         products, step = (rare.tocsr() @ rare.T).toarray(), max(1, _CELLS_AT_ONCE // len(self))
-        for start in range(0, frequent.shape[1], step):
-            columns = frequent[:, start : start + step].toarray()
+        for start in range(0, len(frequent), step):
+            columns = by_column[:, frequent[start : start + step]].toarray()
             products += columns @ columns.T
         uncentred = np.trace(products)
         cross = self.entries @ self.centres.T - self.marks @ (self.centres @ self.centres.T) / 2
@@ -96,6 +96,11 @@ def gram(values: Matrix) -> np.ndarray:
 
 def column_squares(values: Matrix) -> np.ndarray:
     return values.column_squares() if isinstance(values, CentredSparse) else np.einsum("rc,rc->c", values, values)
+
+
+def squared(entries: sparse.csr_array) -> sparse.csr_array:
+    """Each entry squared. Unlike `power`, it neither sorts nor copies the positions."""
+    return type(entries)((entries.data**2, entries.indices, entries.indptr), entries.shape)
 
 
 def dense(values: Matrix | sparse.csr_array) -> np.ndarray:

@@ -50,10 +50,9 @@ _HEADERS_OF_PARTS = {
     ".head": (".data",),
 }
 _NIHON_KOHDEN_SIGNATURES = (b"EEG-", b"QI-", b"DAE-")
-_READ_WHOLE = (headsets.read, headsets.modma3, matlab.read, xdf.read)
-"""They parse every sample however few are wanted, and look at no other file than those that they are handed."""
 
 _last_read = SpanMemory[Recording](1)
+"""Opening a recording parses all of its annotations, and in some formats every sample."""
 
 
 @contextmanager
@@ -66,7 +65,8 @@ def open_recording(files: Files, settings: FileSettings) -> Iterator[Recording]:
     with files.on_disk(*companions) as paths:
         with reading(what):
             read = partial(reader, paths, files, settings)
-            if reader in _READ_WHOLE and files.source.member is None:
+            # A member is unpacked only for the while, and FIF's reader notes further files as it finds them.
+            if files.source.member is None and reader is not through_mne.fif:
                 question = settings.model_dump_json(), *map(file_state, paths)
                 read = partial(_last_read.get, files.source, question, read)
             recording = with_sidecars(read(), files)
