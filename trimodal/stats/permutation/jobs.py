@@ -19,6 +19,9 @@ from trimodal.stats.permutation.labels import label_metric, label_test
 from trimodal.stats.scoring import PermutationTests
 from trimodal.terminal import progress
 
+_THREADS_FROM = 1000
+"""Sessions. Their arrays are so large that threads seldom wait for each other, and processes would each copy them."""
+
 Key = tuple[str, tuple[str, ...], tuple[str, ...]]
 """A modality, the others that it is added to, and the covariates. With no modality, the labels are shuffled."""
 
@@ -63,7 +66,7 @@ def permutation_tests(
     found = {key: kept[0]["result"] for key in wanted if checkpoints and (kept := checkpoints.get(["test", *key]))}
     jobs = [_Job(data, key, terms, permutations, seed) for key in wanted if key not in found]
     sizes = [one.features.size for own in data.feature_sets.values() for one in own]
-    seconds = 100 * permutations * sum(sizes) / MULTIPLICATIONS_A_SECOND
+    seconds = 0 if len(data.rows) >= _THREADS_FROM else 100 * permutations * sum(sizes) / MULTIPLICATIONS_A_SECOND
     for index, result in progress(pool.map(_Job.__call__, jobs, seconds), len(jobs), "Permutation tests"):
         found[jobs[index].key] = result
         if checkpoints:
