@@ -1,11 +1,11 @@
 """Reading tables, archives and manifests, beside the plain pandas script. All inputs are made here."""
 
 import io
+import os
 import statistics
 import subprocess
 import sys
 import tarfile
-import time
 import zipfile
 from collections.abc import Callable
 from functools import partial
@@ -127,7 +127,7 @@ def check() -> None:
     files = {
         name: files[name] for name in files if name.endswith(("AUDIO.wav", "TRANSCRIPT.csv", "pose.txt", "AUs.txt"))
     }
-    people = read_split("daic-woz").participants[:24]
+    people = read_split("daic-woz").participants
     with scratch() as folder:
         write_interviews(folder, files, people)
         ours, done = timed(lambda: _command("-m", "trimodal", "check", folder))
@@ -151,13 +151,13 @@ def _command(*arguments: object) -> str:
 
 
 def _processor_seconds(prepare: Callable[[Path], Path]) -> float:
-    """The median for loading and checking, each time on new files and with an empty cache."""
+    """The median for loading and checking, workers included, each time on new files and with an empty cache."""
     seconds = []
     for _ in range(REPEATS):
         with scratch() as folder:
-            data, start = prepare(folder / "data"), time.process_time()
+            data, start = prepare(folder / "data"), sum(os.times()[:4])
             inspect_corpus(trimodal.load(data))
-            seconds.append(time.process_time() - start)
+            seconds.append(sum(os.times()[:4]) - start)
     return statistics.median(seconds)
 
 
