@@ -11,7 +11,7 @@ from trimodal.parallel import Pool
 _WORTH_LOADING_BYTES = 2**15
 """Less text than this takes a network hardly longer than another worker would take to load it."""
 _BATCH_TASKS = 64
-_FEWEST_BATCHES = 8
+_FEWEST_BATCHES = 32
 
 
 @dataclass(frozen=True, eq=False)

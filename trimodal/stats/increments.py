@@ -119,8 +119,8 @@ def increment_rows(
     named = {}
     for one in increments_asked(SystemName.parse(primary).modalities, arrays.systems, bool(covariates)):
         compared = [(one.modality, *one.others), one.others] if one.others else [(one.modality,)]
-        if names := systems_over(compared, arrays.systems, primary):
-            named[one] = tuple(names)
+        if systems_found := systems_over(compared, arrays.systems, primary):
+            named[one] = tuple(systems_found)
     tests = {one: tests[one] for one in named}
     p_holm, rows = _holm_by_family(tests), []
     gain_of = cache(_gain)  # rows that differ only in their test compare the same systems

@@ -30,6 +30,7 @@ _WORTH_PROCESSES_BYTES = 2**26
 _OPENING_COSTS_BYTES = 2**18
 _BATCH_BYTES = 2**23
 _BATCH_JOBS = 32
+_FEWEST_BATCHES = 16
 _EXCERPT_SECONDS = 10
 
 
@@ -197,10 +198,11 @@ def _outcomes(jobs: Mapping[int, Job], workers: Workers) -> Iterator[tuple[int, 
 
 
 def _batches(sizes: Mapping[int, int]) -> Iterator[list[int]]:
+    most = min(_BATCH_JOBS, len(sizes) / _FEWEST_BATCHES)
     batch: list[int] = []
     for at in sorted(sizes, key=sizes.__getitem__, reverse=True):
         batch.append(at)
-        if len(batch) == _BATCH_JOBS or len(batch) * sizes[batch[0]] >= _BATCH_BYTES:
+        if len(batch) >= most or len(batch) * sizes[batch[0]] >= _BATCH_BYTES:
             yield batch
             batch = []
     if batch:

@@ -12,7 +12,7 @@ from trimodal.cache.disk import DiskCache, cache_folder
 from trimodal.cache.models import Model, ModelRef, fetch
 from trimodal.encoders.eeg.base import EegEncoder
 from trimodal.encoders.eeg.windows import ChannelSet, Reference, Windows
-from trimodal.encoders.networks import Network, run_or_export
+from trimodal.encoders.networks import Inputs, Network, run_or_export
 from trimodal.errors import UnusableError
 from trimodal.media.base import Decoder
 from trimodal.media.eeg.names import OLD_NAMES
@@ -126,7 +126,7 @@ def _labram(model: Model, seconds: int, resources: Resources) -> tuple[Network, 
 
         return LabramMean(model.path, seconds)
 
-    example = {"samples": np.zeros((2, 3, seconds, _RATE), np.float32), "positions": np.arange(4)}
+    example: Inputs = {"samples": np.zeros((2, 3, seconds, _RATE), np.float32), "positions": np.arange(4)}
     network = run_or_export(model, in_torch, example, ["labram", seconds])
     return network, network(example).shape[1]
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from math import ceil, prod
 from threading import RLock
+from typing import Any
 
 import numpy as np
 import torch
@@ -82,13 +83,14 @@ class _Optimiser:
         used = [(one, one.grad, *state) for one, *state in self.states if one.grad is not None]
         weights, gradients, means, scales, steps = map(list, zip(*used, strict=True))
         settings, moments = self.settings, (weights, gradients, means, scales)
-        rates = {"lr": settings.learning_rate, "weight_decay": settings.weight_decay, "beta1": 0.9, "beta2": 0.999}
+        rates: dict[str, Any] = {"lr": settings.learning_rate, "weight_decay": settings.weight_decay}
+        rates |= {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8}
         with torch.no_grad():
             if settings.optimiser == "adamax":
-                adamax(*moments, steps, eps=1e-8, **rates)
+                adamax(*moments, steps, **rates)
             else:
                 rule = adam if settings.optimiser == "adam" else adamw
-                rule(*moments, [], steps, eps=1e-8, amsgrad=False, maximize=False, **rates)
+                rule(*moments, [], steps, amsgrad=False, maximize=False, **rates)
         for weight in weights:
             weight.grad = None
 
