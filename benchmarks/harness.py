@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
@@ -48,6 +48,16 @@ def timed(
 def processor_clock() -> float:
     """A `clock` for `timed`: the processor seconds of this process and of those that it has waited for."""
     return sum(os.times()[:4])
+
+
+def timed_in_turns(sides: Mapping[str, Callable[[], object]]) -> dict[str, float]:
+    """Each side's median wall time. They take turns, since a shared machine's speed drifts over minutes."""
+    times: dict[str, list[float]] = {name: [] for name in sides}
+    for _ in range(REPEATS):
+        for name, work in sides.items():
+            times[name].append(timed(work, 1)[0])
+            print(f"{name}: {times[name][-1]:.1f} s", file=sys.stderr, flush=True)
+    return {name: statistics.median(own) for name, own in times.items()}
 
 
 def call(*command: object) -> None:

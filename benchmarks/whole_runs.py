@@ -5,6 +5,7 @@ import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 from unittest.mock import patch
@@ -17,7 +18,7 @@ import soundfile
 
 from benchmarks.competent_study import TEXT_MODELS
 from benchmarks.face import run_mediapipe
-from benchmarks.harness import DATA, REPEATS, call, main, scratch, show, timed, trimodal_command, watched
+from benchmarks.harness import DATA, call, main, scratch, show, timed, timed_in_turns, trimodal_command, watched
 from benchmarks.speech import MODEL, RATE
 from benchmarks.text import made_up_texts
 from tests.support.clips import images_of, write_video
@@ -34,7 +35,7 @@ AVX2_ALONE = {
     "OPENBLAS_CORETYPE": "Haswell",
     "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
 }
-"""MediaPipe has no such switch, so the plain scripts keep what it gains from AVX-512."""
+"""It is an imitation: MediaPipe has no such switch, and nor have some of OpenVINO's matrix products."""
 
 
 def write_real_cohort(folder: Path) -> pd.DataFrame:
@@ -72,14 +73,10 @@ def _default(folder: Path) -> list[str]:
     return ["default", *(f"--set={setting}" for setting in settings)]
 
 
-def _ours(folder: Path, recipe: Sequence[str], repeats: int = REPEATS, cached: bool = False) -> float:
-    def run() -> None:
-        shutil.rmtree(folder / "run", ignore_errors=True)
-        trimodal_command("run", *recipe, "--data", folder, "--out", folder / "run")
-
-    seconds = timed(run, repeats, cached)[0]
+def _ours(folder: Path, recipe: Sequence[str]) -> None:
+    shutil.rmtree(folder / "run", ignore_errors=True)
+    trimodal_command("run", *recipe, "--data", folder, "--out", folder / "run")
     _check_nothing_is_excluded(folder / "run")
-    return seconds
 
 
 def _check_nothing_is_excluded(run: Path) -> None:
@@ -87,37 +84,41 @@ def _check_nothing_is_excluded(run: Path) -> None:
         raise RuntimeError(f"The run was spared some of its work:\n{excluded}")
 
 
-def _plain(folder: Path, script: Sequence[str], processes: int = 1, every: int = 1) -> float:
-    def run() -> None:
-        run_mediapipe(sorted(folder.glob("*.mp4")), folder, processes, every)
-        call(sys.executable, "-m", *script, folder)
-
-    return timed(run)[0]
+def _usual(folder: Path) -> None:
+    run_mediapipe(sorted(folder.glob("*.mp4")), folder)
+    call(sys.executable, "-m", "benchmarks.usual_study", folder)
 
 
-def _compare(folder: Path, recipe: Sequence[str], usual: float, same_work: float) -> None:
-    show(f"`{recipe[0]}`, the very first run, which exports the networks", usual, _ours(folder, recipe, repeats=1))
-    ours = _ours(folder, recipe)
-    show(f"`{recipe[0]}`, usual practice", usual, ours)
-    show(f"`{recipe[0]}`, same work", same_work, ours)
-    show(f"`{recipe[0]}`, again from the cache", usual, _ours(folder, recipe, cached=True))
+def _competent(folder: Path, recipe: str) -> None:
+    """For `fast` it takes every second frame, which is fewer than trimodal measures."""
+    run_mediapipe(sorted(folder.glob("*.mp4")), folder, os.cpu_count(), every=2 if recipe == "fast" else 1)
+    call(sys.executable, "-m", "benchmarks.competent_study", recipe, folder)
 
 
 def raw_to_report() -> None:
     """The cohort reuses videos and voices, so it is for timing only. The plain scripts give no intervals or report."""
-    cores = os.cpu_count()
     with _cohort() as folder:
-        usual = _plain(folder, ["benchmarks.usual_study"])
-        _compare(folder, ["fast"], usual, _plain(folder, ["benchmarks.competent_study", "fast"], cores, every=2))
-        _compare(folder, _default(folder), usual, _plain(folder, ["benchmarks.competent_study", "default"], cores))
+        recipes = {"fast": ["fast"], "default": _default(folder)}
+        ours = {name: partial(_ours, folder, recipe) for name, recipe in recipes.items()}
+        competent = {f"competent {name}": partial(_competent, folder, name) for name in recipes}
+        first, again = {}, {}
+        for name, run in ours.items():
+            first[name], again[name] = timed(run, 1)[0], timed(run, cached=True)[0]
+        seconds = timed_in_turns({"usual": partial(_usual, folder), **ours, **competent})
+    for name in recipes:
+        show(f"`{name}`, usual practice", seconds["usual"], seconds[name])
+        show(f"`{name}`, same work", seconds[f"competent {name}"], seconds[name])
+        show(f"`{name}`, the very first run, which exports the networks", seconds["usual"], first[name])
+        show(f"`{name}`, again from the cache", seconds["usual"], again[name])
 
 
 def avx2_alone() -> None:
     """`default`, with the libraries of both sides told to use nothing beyond AVX2."""
     with _cohort() as folder, patch.dict(os.environ, AVX2_ALONE):
-        _ours(folder, _default(folder), repeats=1)
-        ours = _ours(folder, _default(folder))
-        show("`default` on AVX2 alone, usual practice", _plain(folder, ["benchmarks.usual_study"]), ours)
+        ours = partial(_ours, folder, _default(folder))
+        ours()  # it exports the networks
+        seconds = timed_in_turns({"usual": partial(_usual, folder), "default": ours})
+    show("`default` on AVX2 alone, usual practice", seconds["usual"], seconds["default"])
 
 
 def _write_looped_video(path: Path, images: Sequence[np.ndarray], minutes: int, rate: int = 30) -> None:
