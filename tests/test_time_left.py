@@ -78,3 +78,8 @@ def test_a_terminal_gets_a_bar(monkeypatch, capsys):
     shown = capsys.readouterr().err
     assert "Encoding [red]" in shown
     assert "3 of 3 steps done" in shown
+
+
+def test_a_process_without_a_standard_error_needs_none(monkeypatch):
+    monkeypatch.setattr("sys.stderr", None)  # as under pythonw
+    assert list(terminal.progress("abc", 3, "Encoding")) == ["a", "b", "c"]

@@ -34,7 +34,7 @@ def progress_of_jobs(
 
 def _showing(finished: Iterable[tuple[int, T]], left: TimeLeft, description: str) -> Iterator[tuple[int, T]]:
     shown = _Shown(description, left.total)
-    with (_bar if left.total > 1 and sys.stderr.isatty() else _log)(shown) as update:
+    with (_bar if left.total > 1 and sys.stderr and sys.stderr.isatty() else _log)(shown) as update:
         for position, result in finished:
             if position < left.total:
                 left.finish(position)

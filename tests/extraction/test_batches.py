@@ -1,11 +1,15 @@
 import numpy as np
+import pytest
 import soundfile
 
+from tests.support.clips import write_video
+from trimodal.encoders.face.behaviour import Behaviour
 from trimodal.encoders.speech.handcrafted import Prosody
 from trimodal.encoders.text.tfidf import Tfidf
 from trimodal.extraction.batches import plan_batches
 from trimodal.extraction.worker import Task
 from trimodal.media.base import Request
+from trimodal.media.face.decoder import FaceDecoder
 from trimodal.media.speech.decoder import AudioDecoder
 from trimodal.media.text.decoder import TextDecoder
 from trimodal.parallel import Pool
@@ -13,8 +17,9 @@ from trimodal.records import Source
 
 
 def task(source):
-    decoder, encoder = (AudioDecoder(), Prosody()) if source.kind == "audio" else (TextDecoder(), Tfidf())
-    return Task(source, decoder, Request(), None, {"key": encoder}, "", {})
+    kinds = {"audio": (AudioDecoder, Prosody), "video": (FaceDecoder, Behaviour), "text": (TextDecoder, Tfidf)}
+    decoder, encoder = kinds[source.kind]
+    return Task(source, decoder(), Request(), None, {"key": encoder()}, "", {})
 
 
 def sound(path, seconds, rate, **where):
@@ -34,4 +39,15 @@ def test_long_recordings_count_by_their_seconds_and_kinds_take_turns(tmp_path):
     with Pool(1) as pool:
         batches = plan_batches(map(task, sources), pool, 60)
     assert [batch.amount for batch in batches] == [3_000_000, 80, 15, 40, 10, 5, 5]
+    assert len({batch.kind for batch in batches}) == 3
+
+
+def test_small_files_are_not_compared_by_bytes_that_their_compression_decides(tmp_path):
+    noise, plain = np.random.default_rng(0).integers(0, 256, (25, 64, 64, 3), np.uint8), np.zeros((75, 64, 64, 3), "u1")
+    videos = [write_video(tmp_path / f"{len(images)}.mp4", images, codec="libx264") for images in (noise, plain)]
+    assert videos[0].stat().st_size > videos[1].stat().st_size
+    sounds = [sound(tmp_path / f"voice.{ending}", 1, 16_000) for ending in ("wav", "ogg")]
+    with Pool(1) as pool:
+        batches = plan_batches(map(task, [*(Source("video", path) for path in videos), *sounds]), pool, 60)
+    assert [batch.amount for batch in batches if batch.tasks[0].source.kind == "video"] == pytest.approx([3, 1])
     assert len({batch.kind for batch in batches}) == 3

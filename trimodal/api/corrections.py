@@ -17,6 +17,7 @@ from trimodal.extraction.plan import FeatureSet, recordings_without_turns
 from trimodal.extraction.speakers import find_in_corpus, settle_speakers
 from trimodal.extraction.worker import Unexplained, failure, verified_cache
 from trimodal.files import write_atomically
+from trimodal.media.amounts import amounts
 from trimodal.media.base import Request
 from trimodal.media.corrections import exported_in, recording_code
 from trimodal.media.sources import content_digest
@@ -27,7 +28,7 @@ from trimodal.parallel import Crash, Pool
 from trimodal.pipeline.plan import open_corpus
 from trimodal.recipe.recipe import Recipe, RecipeLike
 from trimodal.records import Missing, Source
-from trimodal.terminal import console, progress
+from trimodal.terminal import console, progress_of_jobs
 from trimodal.worker import watching
 
 Job = tuple[Source, str | None, DiskCache, str]
@@ -207,8 +208,10 @@ def export_transcripts(
         fetch(decoder.transcriber.model_ref())
         tally = Tally("transcriber", "or name another", len(jobs) + len(export.kept), working=len(export.kept))
         positions = list(jobs)
-        finished = pool.for_networks().map_surviving(partial(_transcribe, decoder, stall_seconds), list(jobs.values()))
-        for job, result in progress(finished, len(jobs), "Transcribing"):
+        work = amounts([(decoder, job[0]) for job in jobs.values()], pool, stall_seconds)
+        networks = pool.for_networks()
+        finished = networks.map_surviving(partial(_transcribe, decoder, stall_seconds), list(jobs.values()))
+        for job, result in progress_of_jobs(finished, work, networks.at_once, "Transcribing"):
             at = positions[job]
             heard = Unexplained("transcribing it crashed or stalled") if isinstance(result, Crash) else result
             tally.add(spoken[at].place, heard)

@@ -80,8 +80,9 @@ def track_videos(
         stack.callback(shutil.rmtree, staging, ignore_errors=True)
         fork_workers(workers)
         pool = stack.enter_context(Pool(workers))
-        queue = sorted(jobs, key=lambda job: -job.video.stat().st_size)
-        work = amounts([(settings, Source("video", job.video)) for job in queue], pool, _STALL_SECONDS)
+        found = amounts([(settings, Source("video", job.video)) for job in jobs], pool, _STALL_SECONDS)
+        order = sorted(range(len(jobs)), key=lambda at: -found[at][1])
+        queue, work = [jobs[at] for at in order], [found[at] for at in order]
         finished = pool.map_surviving(track, queue, lambda job: str(job.video))
         results = {queue[at]: done for at, done in progress_of_jobs(finished, work, pool.at_once, "Tracking")}
     crashed = "decoding it crashed, or made no progress"

@@ -1,11 +1,11 @@
 """Grouping tasks into the jobs of a pool, and putting those in order."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from trimodal.extraction.worker import Task
-from trimodal.media.amounts import LONG_FROM_BYTES, amounts, source_bytes
+from trimodal.media.amounts import LONG_FROM_BYTES, LONG_FROM_SECONDS, SECONDS, amounts
 from trimodal.parallel import Pool
 
 _WORTH_LOADING_BYTES = 2**15
@@ -20,7 +20,7 @@ class Batch:
     kind: Hashable
     """Batches of one kind take about the same time for the same amount."""
     amount: float
-    """Bytes, or the seconds of a long recording."""
+    """Bytes, or the seconds of a video or a long sound."""
 
 
 def plan_batches(tasks: Iterable[Task], pool: Pool, stall_seconds: float) -> list[Batch]:
@@ -29,16 +29,15 @@ def plan_batches(tasks: Iterable[Task], pool: Pool, stall_seconds: float) -> lis
     The kinds take turns, so that the speed of each is soon known, and workers load different models at first.
     """
     tasks = list(tasks)
-    work = dict(zip(tasks, amounts([(task.decoder, task.source) for task in tasks], pool, stall_seconds), strict=True))
-    by_kind: dict[Hashable, list[Batch]] = defaultdict(list)
-    for group in _grouped(tasks):
-        kind = _kind(group[0]), work[group[0]][0]
-        by_kind[kind].append(Batch(group, kind, sum(work[task][1] for task in group)))
-    turn = {
-        batch: (position / len(batches), len(batches))
-        for batches in by_kind.values()
-        for position, batch in enumerate(sorted(batches, key=lambda batch: -batch.amount))
-    }
+    work = amounts([(task.decoder, task.source) for task in tasks], pool, stall_seconds)
+    by_kind: dict[tuple[Hashable, Hashable], dict[Task, float]] = defaultdict(dict)
+    for task, (unit, amount) in zip(tasks, work, strict=True):
+        by_kind[_kind(task), unit][task] = amount
+    turn: dict[Batch, tuple[float, int]] = {}
+    for (kind, unit), own in by_kind.items():
+        batches = [Batch(group, (kind, unit), sum(own[task] for task in group)) for group in _grouped(own, unit)]
+        for position, batch in enumerate(sorted(batches, key=lambda batch: -batch.amount)):
+            turn[batch] = position / len(batches), len(batches)
     return sorted(turn, key=turn.__getitem__)
 
 
@@ -46,21 +45,17 @@ def _kind(task: Task) -> Hashable:
     return type(task.decoder), task.source.kind, frozenset(map(type, task.encoders.values()))
 
 
-def _grouped(tasks: Iterable[Task]) -> Iterator[list[Task]]:
+def _grouped(sizes: Mapping[Task, float], unit: Hashable) -> Iterator[list[Task]]:
     """Long recordings go alone; short ones go together, so that networks can batch them."""
-    by_kind: dict[Hashable, list[tuple[int, Task]]] = defaultdict(list)
-    for task in tasks:
-        by_kind[_kind(task)].append((source_bytes(task.source), task))
-    for sized in by_kind.values():
-        room = min(LONG_FROM_BYTES, sum(size for size, _ in sized) / _FEWEST_BATCHES)
-        if any(task.revisions for _, task in sized):
-            room = max(room, _WORTH_LOADING_BYTES)
-        batch: list[Task] = []
-        used = 0
-        for size, task in sorted(sized, key=lambda pair: (-pair[0], pair[1].source.place)):  # a file's spans adjoin
-            if batch and (used + size > room or len(batch) == _BATCH_TASKS):
-                yield batch
-                batch, used = [], 0
-            batch.append(task)
-            used += size
-        yield batch
+    room = min(LONG_FROM_SECONDS if unit == SECONDS else LONG_FROM_BYTES, sum(sizes.values()) / _FEWEST_BATCHES)
+    if unit != SECONDS and any(task.revisions for task in sizes):
+        room = max(room, _WORTH_LOADING_BYTES)
+    batch: list[Task] = []
+    used = 0.0
+    for task in sorted(sizes, key=lambda task: (-sizes[task], task.source.place)):  # a table's spans adjoin
+        if batch and (used + sizes[task] > room or len(batch) == _BATCH_TASKS):
+            yield batch
+            batch, used = [], 0
+        batch.append(task)
+        used += sizes[task]
+    yield batch

@@ -13,6 +13,8 @@ from trimodal.time_left import Work
 from trimodal.worker import watching
 
 LONG_FROM_BYTES = 2**21
+LONG_FROM_SECONDS = 60
+SECONDS = "seconds"
 Reading = tuple[Decoder, Source]
 
 
@@ -21,7 +23,10 @@ def source_bytes(source: Source) -> int:
 
 
 def amounts(readings: Sequence[Reading], pool: Pool, stall_seconds: float) -> list[Work]:
-    """The seconds of a long video or sound, whose bytes depend on how it was compressed. The bytes of any other."""
+    """The seconds of a video or a long sound, whose bytes depend on how it was compressed. The bytes of any other.
+
+    Opening a short sound would take much of the time that encoding it does, so its format has a unit of its own.
+    """
     sources = [source for _, source in readings]
     sizes = [source_bytes(source) for source in sources]
     if len(sources) == 1:  # nothing to order or to estimate
@@ -29,12 +34,20 @@ def amounts(readings: Sequence[Reading], pool: Pool, stall_seconds: float) -> li
     seconds = {
         at: seconds_within(source.spans, None) if source.spans else inf
         for at, source in enumerate(sources)
-        if sizes[at] > LONG_FROM_BYTES and source.kind in ("audio", "video") and opens_quickly(source)
+        if (source.kind == "video" or (source.kind == "audio" and sizes[at] > LONG_FROM_BYTES))
+        and opens_quickly(source)
     }
     unknown = [at for at in seconds if seconds[at] == inf]
     for job, found in pool.map_surviving(partial(_probe, stall_seconds), [readings[at] for at in unknown]):
         seconds[unknown[job]] = found if isinstance(found, float) else 0
-    return [("seconds", seconds[at]) if seconds.get(at) else ("bytes", size) for at, size in enumerate(sizes)]
+    return [
+        (SECONDS, seconds[at]) if seconds.get(at) else (_byte_unit(source), sizes[at])
+        for at, source in enumerate(sources)
+    ]
+
+
+def _byte_unit(source: Source) -> str:
+    return f"bytes of {source.path.suffix.lower()}" if source.path and source.kind == "audio" else "bytes"
 
 
 def _probe(stall_seconds: float, reading: Reading) -> float | None:
