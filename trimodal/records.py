@@ -10,6 +10,8 @@ import numpy as np
 MODALITIES = ("eeg", "face", "speech", "text")
 
 Spans = tuple[tuple[float, float], ...]
+OPEN_END = 1e7
+"""The end, in seconds, of a span that lasts as long as its recording."""
 
 
 @dataclass(frozen=True, eq=False)

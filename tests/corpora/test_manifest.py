@@ -6,8 +6,8 @@ import pytest
 import trimodal
 from tests.support.replicas.common import workbook, write
 from trimodal.corpora.labels import resolve_target
-from trimodal.corpora.recordings import OPEN_END
 from trimodal.errors import UserError
+from trimodal.records import OPEN_END
 
 TURNS = "start,end,speaker,text\n0,2,Doctor,how are you\n2,5,Patient,tired\n6,7,Doctor,why\n7,9,Patient,no sleep\n"
 

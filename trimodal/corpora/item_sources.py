@@ -11,13 +11,13 @@ from typing import Any
 from trimodal.corpora.corpus import Item, Problem
 from trimodal.corpora.features.files import is_feature_table
 from trimodal.corpora.features.tables import TABLE
-from trimodal.corpora.recordings import OPEN_END, Finder, source_of, within
+from trimodal.corpora.recordings import Finder, source_of, within
 from trimodal.errors import UnusableError, UserError, raise_if_machine_failed, suggest
 from trimodal.media.speech.fit import Misfit, find_misfit, refuse_misfit
 from trimodal.media.text import WRITTEN
 from trimodal.media.text.formats.names import PARTICIPANT
 from trimodal.media.text.turns import name_key, read_turns, speaker_spans, spoken_by
-from trimodal.records import Source, Spans
+from trimodal.records import OPEN_END, Source, Spans
 from trimodal.tables import is_blank
 
 _NAMES_A_FILE = re.compile(

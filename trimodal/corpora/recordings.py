@@ -18,8 +18,6 @@ TRANSCRIPTS = TABLES | {".json", ".srt", ".vtt"}
 EEG = {".edf", ".bdf", ".gdf", ".vhdr", ".set", ".fif", ".cnt", ".cdt", ".lay", ".xdf"}
 AUDIO = {".wav", ".flac", ".mp3", ".m4a", ".ogg", ".opus", ".aac", ".wma", ".aif", ".aiff", ".amr", ".caf", ".sph"}
 RECORDINGS = VIDEOS | EEG | AUDIO | {".npy"}
-OPEN_END = 1e7
-"""The end, in seconds, of a span that lasts as long as its recording."""
 _MOST_SUGGESTIONS = 50
 
 

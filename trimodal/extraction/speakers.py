@@ -9,7 +9,7 @@ from functools import partial
 from trimodal.cache.disk import DiskCache
 from trimodal.cache.models import fetch
 from trimodal.corpora.corpus import Corpus
-from trimodal.corpora.recordings import OPEN_END, within
+from trimodal.corpora.recordings import within
 from trimodal.errors import UnusableError, UserError, raise_if_machine_failed
 from trimodal.extraction.diarizing import Job, find_clusters
 from trimodal.extraction.plan import FeatureSet, has_turns, holds_speech, names_no_speaker
@@ -34,7 +34,7 @@ from trimodal.media.speech.decoder import seconds_of
 from trimodal.media.speech.fit import check_turns_fit
 from trimodal.media.text.turns import Turn
 from trimodal.parallel import Crash, Pool
-from trimodal.records import Missing, Source
+from trimodal.records import OPEN_END, Missing, Source
 from trimodal.terminal import progress
 
 _SAME_LENGTH_SECONDS = 1.0

@@ -13,7 +13,7 @@ from trimodal.cache.disk import DiskCache
 from trimodal.cache.models import ModelRef
 from trimodal.components import Component, Registry
 from trimodal.errors import UserError
-from trimodal.records import Source, Spans
+from trimodal.records import OPEN_END, Source, Spans
 
 
 class Degradation(Component):
@@ -129,8 +129,10 @@ def within(times: np.ndarray, spans: Spans) -> np.ndarray:
     return np.searchsorted(np.ravel(spans), times, side="right") % 2 == 1
 
 
-def seconds_within(spans: Spans, duration: float | None) -> float:
-    """How much of a recording the spans select."""
+def seconds_within(spans: Spans, duration: float | None) -> float | None:
+    """How much of a recording the spans select. None if they last to its end, and that is unknown."""
+    if duration is None and spans and spans[-1][1] >= OPEN_END:
+        return None
     return float(np.diff(np.clip(spans, 0, duration)).sum())
 
 

@@ -9,10 +9,10 @@ from tests.support.replicas.common import lines, write
 from tests.support.replicas.daic import SIDECAR
 from trimodal.corpora.inspection import inspect_corpus
 from trimodal.corpora.labels import resolve_target
-from trimodal.corpora.recordings import OPEN_END
 from trimodal.errors import UserError
 from trimodal.media import archives, sources
 from trimodal.media.base import DECODERS, Request
+from trimodal.records import OPEN_END
 from trimodal.splits.read import read_split
 
 HEADER = ["start_time", "stop_time", "speaker", "value"]

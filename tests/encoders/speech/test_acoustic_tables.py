@@ -7,7 +7,7 @@ from tests.support.voices import by_name, encode
 from trimodal.encoders.speech.acoustic_tables import Covarep, Egemaps
 from trimodal.errors import UnusableError
 from trimodal.media.speech.decoder import AudioDecoder
-from trimodal.records import Source
+from trimodal.records import OPEN_END, Source
 
 
 def save(path, values):
@@ -30,6 +30,7 @@ def test_covarep_keeps_to_voiced_unscrubbed_frames_of_the_participant(tmp_path):
     assert (found["H1H2_mean"], found["creak_mean"], found["F2_mean"]) == (1, 0.25, 1500)
     assert features.quality == pytest.approx(7 / 8)
     np.testing.assert_allclose(features.times, [[2, 5.5], [5.5, 10]])
+    assert encode(Covarep(), path, kind="covarep", spans=((2.0, OPEN_END),)).quality == pytest.approx(7 / 8)
     with pytest.raises(UnusableError, match="within the participant's turns"):
         encode(Covarep(), path, kind="covarep", spans=((762.0, 768.0),))
 

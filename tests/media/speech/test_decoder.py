@@ -8,12 +8,11 @@ import soundfile
 from scipy.signal import correlate
 
 from tests.support.voices import RATE, chunks, encode, heard, in_a_room, voice, write
-from trimodal.corpora.recordings import OPEN_END
 from trimodal.encoders.speech.handcrafted import Prosody
 from trimodal.errors import UnusableError
 from trimodal.media.base import Request
 from trimodal.media.speech.decoder import AudioDecoder
-from trimodal.records import Source
+from trimodal.records import OPEN_END, Source
 
 GLIDE = (120, 190)
 

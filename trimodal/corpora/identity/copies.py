@@ -13,9 +13,9 @@ from trimodal.corpora.corpus import Corpus, Item
 from trimodal.corpora.identity.matching import Pair, look_alikes, matching_pairs
 from trimodal.corpora.identity.recordings import Recording, Workers, examined, recordings_of
 from trimodal.corpora.identity.rows import Row, alike_rows, anybodys_rows
-from trimodal.corpora.recordings import OPEN_END, within
+from trimodal.corpora.recordings import within
 from trimodal.media.fingerprints.fingerprint import SCALES
-from trimodal.records import Source, Spans
+from trimodal.records import OPEN_END, Source, Spans
 
 T = TypeVar("T", bound=Hashable)
 

@@ -9,13 +9,13 @@ from typing import Literal
 from trimodal.corpora.columns import sex_in_words
 from trimodal.corpora.corpus import Corpus, Item, Problem
 from trimodal.corpora.readers.base import Reader, Record, merged, partition_of, partitioned, records, unmatched
-from trimodal.corpora.recordings import OPEN_END, within
+from trimodal.corpora.recordings import within
 from trimodal.corpora.tree import File, Tree
 from trimodal.errors import UnusableError, raise_if_machine_failed
 from trimodal.learning.target import TargetSettings
 from trimodal.media.archives import is_quick
 from trimodal.media.text.turns import read_turns, speaker_spans
-from trimodal.records import Source, Spans
+from trimodal.records import OPEN_END, Source, Spans
 from trimodal.splits.read import read_split
 from trimodal.splits.split import Split, some
 

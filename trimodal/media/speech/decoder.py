@@ -17,14 +17,12 @@ from trimodal.media.sources import open_source
 from trimodal.media.speech.audio import RATE, Audio, clipped_proportion
 from trimodal.media.speech.channels import Blocks, in_phase, one_channel
 from trimodal.media.speech.tables import TABLE_KINDS, probe_acoustic_table, read_acoustic_table
-from trimodal.records import Source, Spans
+from trimodal.records import OPEN_END, Source, Spans
 
 OTHER_VOICES = "other voices were found, and left out"
 _LONGEST_HOURS = 24
 _MILLISECONDS_FROM = 100
 """Times the length of the audio."""
-_OPEN_END = 1e7
-"""Where a span that lasts as long as its recording ends."""
 _BLOCK_SECONDS = 30
 _BLOCK_VALUES = 2**22
 _LOWEST_RATE, _HIGHEST_RATE = 4_000, 768_000
@@ -125,7 +123,7 @@ def _pieces(blocks: Blocks, audio: _AudioStream, spans: Spans | None) -> Iterato
     too_long = UnusableError(f"it is longer than the limit of {_LONGEST_HOURS} hours")
     if spans is None and (audio.seconds or 0) > longest:
         raise too_long
-    if spans and audio.seconds and _MILLISECONDS_FROM * max(audio.seconds, 1) < spans[-1][1] < _OPEN_END:
+    if spans and audio.seconds and _MILLISECONDS_FROM * max(audio.seconds, 1) < spans[-1][1] < OPEN_END:
         raise UnusableError(
             f"its part is said to end at {spans[-1][1]:g} s, but the audio lasts {audio.seconds:.1f} s. "
             "Give times in seconds, not milliseconds"

@@ -10,7 +10,7 @@ import numpy as np
 from trimodal.errors import UnusableError
 from trimodal.media.base import within
 from trimodal.media.sources import open_source
-from trimodal.records import Source
+from trimodal.records import OPEN_END, Source
 from trimodal.tables import read_numeric_table
 
 TABLE_KINDS = frozenset({"covarep", "egemaps"})
@@ -51,7 +51,8 @@ def read_acoustic_table(source: Source) -> AcousticTable:
     expected = len(values) * step
     if source.spans is not None:
         usable &= within(times + step / 2, source.spans)
-        expected = float(np.diff(np.reshape(source.spans, (-1, 2))).sum())
+        spans = np.reshape(source.spans, (-1, 2))
+        expected = float(np.diff(np.where(spans < OPEN_END, spans, times[-1] + step)).clip(0).sum())
         if not usable.any():
             raise UnusableError("it has no measured frame within the participant's turns")
     for companion in source.companions:
