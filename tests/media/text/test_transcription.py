@@ -15,7 +15,7 @@ from trimodal.cache.models import ModelRef, fetch
 from trimodal.errors import UnusableError, UserError
 from trimodal.media.base import Request
 from trimodal.media.degradations import DEGRADATIONS
-from trimodal.media.speech.audio import RATE, Audio
+from trimodal.media.speech.audio import RATE, Audio, unbroken
 from trimodal.media.text import transcriber, whisper
 from trimodal.media.text.decoder import TextDecoder
 from trimodal.media.text.turns import read_turns, speaker_spans
@@ -145,7 +145,7 @@ def test_long_audio_is_cut_in_a_pause_and_loses_no_sample():
     samples = np.random.default_rng(0).normal(size=400 * RATE).astype(np.float32)
     samples[290 * RATE : 291 * RATE] = 0
     chunks = (Audio(samples[at : at + 25 * RATE], 7 + at / RATE) for at in range(0, len(samples), 25 * RATE))
-    first, second = transcriber._pieces(chunks)
+    first, second = unbroken(chunks, 300, 20)
     assert 297 < first.end == second.start < 298
     assert np.array_equal(np.r_[first.samples, second.samples], samples)
 

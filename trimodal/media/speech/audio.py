@@ -29,6 +29,10 @@ class Audio:
     def end(self) -> float:
         return self.start + len(self.samples) / RATE
 
+    def part(self, first: int, last: int | None = None) -> "Audio":
+        """Some of the samples, and when they start."""
+        return Audio(self.samples[first:last], self.start + first / RATE)
+
 
 def clipped_proportion(samples: np.ndarray) -> float:
     """The proportion of samples in flat runs at either extreme, at whatever level that lies."""

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from importlib.util import find_spec
 from typing import Literal
 
@@ -12,12 +12,12 @@ from pydantic import Field
 from trimodal.cache.models import ModelRef
 from trimodal.components import Component
 from trimodal.errors import UserError
-from trimodal.media.speech.audio import RATE, Audio
+from trimodal.media.speech.audio import Audio, unbroken
 from trimodal.media.text.turns import Turn
-from trimodal.media.text.whisper import Stretch, quietest, with_faster_whisper, with_whisperx
+from trimodal.media.text.whisper import with_faster_whisper, with_whisperx
 
-_PIECE_SAMPLES = 300 * RATE
-_CUT_WITHIN_SAMPLES = 20 * RATE
+_PIECE_SECONDS, _CUT_WITHIN_SECONDS = 300, 20
+"""Audio is heard in pieces, so that memory stays bounded."""
 _SIZE = re.compile(r"(tiny|base|small|medium)(\.en)?|large-v\d(-turbo)?")
 
 
@@ -49,30 +49,12 @@ class Transcriber(Component):
         # ONNX Runtime and pyannote report home unless told not to before they are imported.
         os.environ.update(ORT_DISABLE_TELEMETRY="1", PYANNOTE_METRICS_ENABLED="0")
         engine = with_whisperx if self.kind == "whisperx" else with_faster_whisper
-        return list(engine(self.model_ref(), self.precision, self.beam, map(_levelled, _pieces(audio)), language))
+        pieces = map(_levelled, unbroken(audio, _PIECE_SECONDS, _CUT_WITHIN_SECONDS))
+        return list(engine(self.model_ref(), self.precision, self.beam, pieces, language))
 
 
-def _pieces(audio: Iterable[Audio]) -> Iterator[Stretch]:
-    """Unbroken audio of at most five minutes, so that memory stays bounded."""
-    start, held, size = 0.0, [np.empty(0, np.float32)], 0
-    for chunk in audio:
-        if abs(chunk.start - (start + size / RATE)) > 0.01:
-            if size:
-                yield Stretch(start, np.concatenate(held))
-            start, held, size = chunk.start, [], 0
-        held.append(chunk.samples)
-        size += len(chunk.samples)
-        while size > _PIECE_SAMPLES:
-            whole, earliest = Stretch(start, np.concatenate(held)), _PIECE_SAMPLES - _CUT_WITHIN_SAMPLES
-            cut = earliest + quietest(whole.samples[earliest:_PIECE_SAMPLES])
-            yield whole.part(0, cut)
-            start, held, size = whole.part(cut).start, [whole.samples[cut:]], size - cut
-    if size:
-        yield Stretch(start, np.concatenate(held))
-
-
-def _levelled(piece: Stretch) -> Stretch:
+def _levelled(piece: Audio) -> Audio:
     """At one level whatever the recording's, as voice detectors miss faint speech. A click does not set it."""
     centred = piece.samples - piece.samples.mean()
     level = np.quantile(np.abs(centred), 0.999)
-    return Stretch(piece.start, np.clip(centred * (0.5 / level if level else 1), -1, 1).astype(np.float32))
+    return Audio(np.clip(centred * (0.5 / level if level else 1), -1, 1).astype(np.float32), piece.start)

@@ -7,7 +7,6 @@ import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ import numpy as np
 from trimodal.cache.disk import cache_folder
 from trimodal.cache.models import ModelRef, convert_once, fetch
 from trimodal.errors import UserError, suggest
-from trimodal.media.speech.audio import RATE
+from trimodal.media.speech.audio import RATE, Audio, quietest
 from trimodal.media.text.turns import Turn
 from trimodal.worker import granted_resources, heartbeat
 
@@ -27,36 +26,12 @@ _MOST_TOKENS = 224  # Whisper's own limit for a window
 _TOKENS_PER_SECOND = 25  # well above fast speech in any script
 _LOOPING_COMPRESSION = 2.4  # Whisper's own sign of a repetition loop
 _PROMPT_TOKENS = 4
-_PAUSE_SAMPLES = RATE // 5
 
-
-@dataclass(frozen=True, eq=False)
-class Stretch:
-    """Unbroken audio."""
-
-    start: float
-    samples: np.ndarray
-
-    @property
-    def end(self) -> float:
-        return self.start + len(self.samples) / RATE
-
-    def part(self, first: int, last: int | None = None) -> "Stretch":
-        return Stretch(self.start + first / RATE, self.samples[first:last])
-
-
-Window = list[Stretch]
-
-
-def quietest(samples: np.ndarray) -> int:
-    """The middle of the quietest fifth of a second: the best place to cut."""
-    count = len(samples) // _PAUSE_SAMPLES
-    power = np.square(samples[: count * _PAUSE_SAMPLES]).reshape(count, -1).sum(axis=1)
-    return int((power.argmin() + 0.5) * _PAUSE_SAMPLES)
+Window = list[Audio]
 
 
 def with_faster_whisper(
-    ref: ModelRef, precision: str, beam: int, pieces: Iterable[Stretch], language: str | None
+    ref: ModelRef, precision: str, beam: int, pieces: Iterable[Audio], language: str | None
 ) -> Iterator[Turn]:
     """Find the voice, pack it into Whisper's windows, and give each stretch of voice its words."""
     pipeline = None
@@ -69,7 +44,7 @@ def with_faster_whisper(
 
 
 def with_whisperx(
-    ref: ModelRef, precision: str, beam: int, pieces: Iterable[Stretch], language: str | None
+    ref: ModelRef, precision: str, beam: int, pieces: Iterable[Audio], language: str | None
 ) -> Iterator[Turn]:
     import torch
 
@@ -198,7 +173,7 @@ def _check_language(language: str | None, known: Collection[str]) -> None:
         )
 
 
-def _voiced(piece: Stretch) -> list[Stretch]:
+def _voiced(piece: Audio) -> list[Audio]:
     from faster_whisper.vad import VadOptions, get_speech_timestamps
 
     heartbeat()
@@ -206,7 +181,7 @@ def _voiced(piece: Stretch) -> list[Stretch]:
     return [piece.part(found["start"], found["end"]) for found in get_speech_timestamps(piece.samples, options)]
 
 
-def _windows(stretches: Iterable[Stretch]) -> Iterator[Window]:
+def _windows(stretches: Iterable[Audio]) -> Iterator[Window]:
     """Whisper pays for 30 seconds however little it is given, so the pauses are left out."""
     window: Window = []
     for stretch in stretches:
