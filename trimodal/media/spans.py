@@ -1,6 +1,6 @@
-"""Taking many spans from one file, in time that grows with their length and not with the file's."""
+"""Uniting spans, and taking many from one file in time that grows with their length and not with the file's."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from copy import copy
 from functools import lru_cache
 from threading import Lock
@@ -13,6 +13,17 @@ from trimodal.files import file_state
 from trimodal.records import Source, Spans
 
 T = TypeVar("T")
+
+
+def united(spans: Iterable[tuple[float, float]]) -> Spans:
+    """In order, with those that touch or overlap made one."""
+    joined: list[tuple[float, float]] = []
+    for start, end in sorted(spans):
+        if joined and start <= joined[-1][1]:
+            joined[-1] = joined[-1][0], max(end, joined[-1][1])
+        else:
+            joined.append((start, end))
+    return tuple(joined)
 
 
 def positions_within(times: np.ndarray, spans: Spans) -> np.ndarray:

@@ -6,7 +6,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from trimodal.errors import UnusableError, suggest
-from trimodal.media.speakers.participant import Speakers, united
+from trimodal.media.spans import united
+from trimodal.media.speakers.participant import Speakers
 from trimodal.media.text.turns import name_key
 from trimodal.tables import read_text
 

@@ -1,12 +1,13 @@
 """Which voice is the participant's, and each source cut down to what is theirs."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
 
+from trimodal.media.spans import united
 from trimodal.media.speakers.voices import Voice, speaks_most
 from trimodal.media.text.turns import name_key
 from trimodal.records import Source, Spans
@@ -43,15 +44,6 @@ class Speakers:
     @property
     def others(self) -> Spans:
         return united(span for name, spans in self.turns.items() if name != self.participant for span in spans)
-
-
-def united(spans: Iterable[tuple[float, float]]) -> Spans:
-    joined: list[tuple[float, float]] = []
-    for start, end in sorted(spans):
-        if joined and start <= joined[-1][1]:
-            start, end = joined[-1][0], max(end, joined.pop()[1])
-        joined.append((start, end))
-    return tuple(joined)
 
 
 def choose_participant(

@@ -8,6 +8,7 @@ from statistics import median
 
 from trimodal.errors import UnusableError, suggest
 from trimodal.media.sources import open_source
+from trimodal.media.spans import united
 from trimodal.media.text.formats.base import Turn
 from trimodal.media.text.formats.content import read_content
 from trimodal.media.text.formats.names import PARTICIPANT, name_key
@@ -106,13 +107,8 @@ def speaker_spans(turns: Sequence[Turn], speaker: str) -> tuple[Spans, Spans]:
 
 
 def _merged(turns: Iterable[Turn]) -> Spans:
-    spans: list[tuple[float, float]] = []
-    for start, end in sorted((max(turn.start, 0.0), turn.end) for turn in turns):
-        if spans and start <= spans[-1][1]:
-            spans[-1] = (spans[-1][0], max(end, spans[-1][1]))
-        elif end > start:
-            spans.append((start, end))
-    return tuple(spans)
+    spans = ((max(turn.start, 0.0), turn.end) for turn in turns)
+    return united((start, end) for start, end in spans if end > start)
 
 
 def _without(spans: Spans, holes: Spans) -> Spans:
