@@ -34,7 +34,7 @@ class Resources:
             raise UserError(f"--device: '{self.device}' is not a device. {suggest(self.device, DEVICES)}")
 
 
-_resources: ContextVar[Resources | None] = ContextVar("allowance", default=None)
+_resources: ContextVar[Resources | None] = ContextVar("resources", default=None)
 
 
 def granted_resources() -> Resources:

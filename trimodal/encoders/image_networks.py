@@ -48,9 +48,8 @@ class ImageVectors(FrozenNetwork):
 
 def _resizing(old: int, new: int) -> torch.Tensor:
     """Antialiased bilinear interpolation along one axis, as a matrix, which every runtime computes alike."""
-    return torch.nn.functional.interpolate(torch.eye(old)[None, None], (old, new), mode="bilinear", antialias=True)[
-        0, 0
-    ]
+    identity = torch.eye(old)[None, None]
+    return torch.nn.functional.interpolate(identity, (old, new), mode="bilinear", antialias=True)[0, 0]
 
 
 def _from_timm(folder: Path) -> _Backbone:

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from trimodal.errors import MachineError
 from trimodal.extraction.batches import Batch, plan_batches
-from trimodal.extraction.worker import Encoded, Task, Unexplained, run_control, run_tasks, seen_differently
+from trimodal.extraction.worker import Encoded, Task, Unexplained, crashed, run_control, run_tasks, seen_differently
 from trimodal.learning.blocks import Part
 from trimodal.media.amounts import source_bytes
 from trimodal.media.dependencies import FileStates, file_states
@@ -79,8 +79,7 @@ def _run(batches: list[Batch], pool: Pool, stall_seconds: float) -> Iterator[tup
         elif len(batch) > 1:
             singly += [Batch([task], batches[position].kind, source_bytes(task.source)) for task in batch]
         else:
-            reason = f"decoding it crashed, or made no progress for {stall_seconds:g} seconds"
-            yield batch[0], Encoded(dict.fromkeys(batch[0].encoders, Unexplained(reason)), {})
+            yield batch[0], Encoded(dict.fromkeys(batch[0].encoders, crashed(stall_seconds)), {})
     if singly:
         yield from _run(singly, pool, stall_seconds)
 

@@ -13,7 +13,7 @@ from trimodal.corpora.recordings import within
 from trimodal.errors import UnusableError, UserError, raise_if_machine_failed
 from trimodal.extraction.diarizing import Job, find_clusters
 from trimodal.extraction.plan import FeatureSet, has_turns, holds_speech, names_no_speaker
-from trimodal.extraction.worker import TransientFailure, Unexplained, failure
+from trimodal.extraction.worker import TransientFailure, Unexplained, crashed, failure
 from trimodal.media.archives import opens_quickly
 from trimodal.media.base import Decoder
 from trimodal.media.corrections import recording_code
@@ -141,9 +141,8 @@ def _clusters(
             list(jobs.values()),
             in_doubt=lambda result: isinstance(result, Unexplained),
         )
-        crashed = Unexplained(f"decoding it crashed, or made no progress for {stall_seconds:g} seconds")
         for at, result in progress(finished, len(jobs), "Finding speakers"):
-            found[positions[at]] = crashed if isinstance(result, Crash) else result
+            found[positions[at]] = crashed(stall_seconds) if isinstance(result, Crash) else result
     return found
 
 

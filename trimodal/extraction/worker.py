@@ -62,6 +62,10 @@ class Unexplained(TransientFailure):
     traceback: str = ""
 
 
+def crashed(stall_seconds: float) -> Unexplained:
+    return Unexplained(f"decoding it crashed, or made no progress for {stall_seconds:g} seconds")
+
+
 def run_tasks(tasks: Sequence[Task], stall_seconds: float) -> list[Encoded]:
     with watching(stall_seconds):
         _check_models(tasks)

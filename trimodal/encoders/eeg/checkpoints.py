@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
 
-from trimodal.encoders.torch_networks import FrozenNetwork
+from trimodal.encoders.torch_networks import FrozenNetwork, read_tensors
 from trimodal.errors import UserError
 from trimodal.media.eeg.names import is_bipolar
 
@@ -147,11 +146,8 @@ def _weights(path: Path) -> Weights:
         if len(files) != 1:
             raise UserError(f"{path}: this folder holds {len(files)} checkpoints. Name the file to use.")
         path = files[0]
-    if path.suffix == ".safetensors":
-        saved = load_file(path)
-    else:
-        with torch.serialization.safe_globals(_PLAIN_DATA):
-            saved = torch.load(path, map_location="cpu", weights_only=True)
+    with torch.serialization.safe_globals(_PLAIN_DATA):
+        saved = read_tensors(path)
     weights: Any = next((saved[key] for key in ("model", "state_dict") if key in saved), saved)
     return {_WRAPPERS.sub("", name): tensor for name, tensor in weights.items()}
 

@@ -26,7 +26,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!?;])\s+|(?<=[。！？；؟।])|\n")
 _SENTENCE_TOKENS = 64
 """Speech that is written without full stops is cut into pieces of at most this length."""
 _NEUTRAL_WEIGHT = 0.01
-"""Added to each symptom's share of the words, so that one that hardly comes up stays near zero."""
+"""Added to each symptom's proportion of the words, so that one that hardly comes up stays near zero."""
 
 
 class Symptoms(TextEncoder):
@@ -76,15 +76,15 @@ def _features(
     return Features(values[None], extent(turns), (*statements(), "all_symptoms"), confidence(turns))
 
 
-def _leanings(present: np.ndarray, absent: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """For each symptom and then for all, from cosines that are sentences x symptoms and each sentence's share of words.
+def _leanings(present: np.ndarray, absent: np.ndarray, proportions: np.ndarray) -> np.ndarray:
+    """For each symptom and then for all, from cosines that are sentences x symptoms and proportions of the words.
 
     Any complaint leans toward nearly every symptom, so a sentence counts only for the one that it is nearest.
     """
     leaning, nearness = present - absent, np.maximum(present, absent)
-    about = shares[:, None] * np.where(nearness == nearness.max(axis=1, keepdims=True), nearness.clip(0), 0)
+    about = proportions[:, None] * np.where(nearness == nearness.max(axis=1, keepdims=True), nearness.clip(0), 0)
     each = (about * leaning).sum(axis=0) / (about.sum(axis=0) + _NEUTRAL_WEIGHT)
-    return np.r_[each, shares @ leaning.mean(axis=1)]
+    return np.r_[each, proportions @ leaning.mean(axis=1)]
 
 
 @cache

@@ -92,7 +92,7 @@ class Files:
         the file of the header's own stem comes first.
         """
         written = PureWindowsPath(named)
-        suffixes = [written.suffix] * bool(written.suffix) + list(_SAMPLE_SUFFIXES[self.suffix])
+        suffixes = [suffix for suffix in (written.suffix, *_SAMPLE_SUFFIXES[self.suffix]) if suffix]
         if written.stem.casefold() == self.stem.casefold():
             found = self.find(written.name, written.as_posix()) or self.with_suffix(*suffixes)
         elif found := self.with_suffix(*suffixes):
