@@ -10,6 +10,7 @@ from tests.support.stand_ins import save_whisper
 from tests.support.voices import encode, in_a_room, voice, write
 from trimodal.encoders.speech.whisper import Whisper, log_mel
 from trimodal.errors import UserError
+from trimodal.recipe.recipe import Recipe
 
 
 def recording(folder, seconds):
@@ -46,6 +47,13 @@ def test_layers_beyond_halve_after_read_pairs_of_frames_at_any_length(tmp_path):
     paths = [recording(tmp_path, seconds) for seconds in (0.21, 2, 2.02)]
     found = np.stack([encode(Whisper(model=model, halve_after=1), path).pooled() for path in paths])
     np.testing.assert_allclose(found, plain_whisper(model, paths, [1, 2, 3], halve_after=1), atol=3e-4)
+
+
+def test_halving_is_turned_off_by_none_and_is_no_switch():
+    assert Recipe.load("fast", {"encoders.whisper.halve_after": "none"}).encoders["whisper"] == Whisper()
+    for switch in (True, False):
+        with pytest.raises(UserError, match=r"encoders\.whisper\.halve_after: it is not a switch"):
+            Recipe.load("fast", {"encoders.whisper.halve_after": switch})
 
 
 def test_a_wrong_model_layer_or_window_stops_the_run(tmp_path, in_torch):
