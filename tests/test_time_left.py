@@ -70,6 +70,22 @@ def test_a_log_gets_the_time_left_unless_the_library_is_silent(monkeypatch, caps
     assert capsys.readouterr().err.splitlines() == ([] if quiet else lines)
 
 
+def test_an_overdue_last_job_is_not_said_to_take_a_second(monkeypatch, capsys):
+    now = 0
+    left = TimeLeft([("video", 1), ("video", 1), ("audio", 1)], 3, clock=lambda: now)
+
+    def finished():
+        nonlocal now
+        for position, end in ((0, 1), (2, 601)):
+            now = end
+            yield position, None
+
+    monkeypatch.setattr(terminal, "_SECONDS_BETWEEN_LINES", 0)
+    monkeypatch.setattr(terminal.console, "quiet", False)
+    list(terminal._showing(finished(), left, "Encoding"))
+    assert capsys.readouterr().err.splitlines()[-1] == "Encoding: 2 of 3 steps done, 10 minutes longer than estimated"
+
+
 def test_a_terminal_gets_a_bar(monkeypatch, capsys):
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     monkeypatch.setenv("TTY_COMPATIBLE", "1")

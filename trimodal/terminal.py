@@ -14,6 +14,7 @@ from trimodal.time_left import TimeLeft, Work
 T = TypeVar("T")
 
 _SECONDS_BETWEEN_LINES = 60
+_SECONDS_OF_GRACE = 5
 
 # No markup or emoji codes: users' text stays text.
 console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, quiet=True)
@@ -56,7 +57,9 @@ class _Shown:
         steps, end = f"{self.done:,} of {counted(self.total, 'step')} done", self.end
         if end is None:
             return f"{steps}, the time left is not known yet"
-        return f"{steps}, about {duration(end - time.monotonic())} left"
+        if (left := end - time.monotonic()) < -_SECONDS_OF_GRACE:
+            return f"{steps}, {duration(-left)} longer than estimated"
+        return f"{steps}, about {duration(left)} left"
 
 
 @contextmanager

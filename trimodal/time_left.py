@@ -52,7 +52,7 @@ class TimeLeft:
         self._start_jobs()
 
     def seconds(self) -> float | None:
-        """None until a job of every kind has been timed."""
+        """None until a job of every kind has been timed. Negative by as much as the last jobs are overdue."""
         kinds = {name: kind for name, kind in self._kinds.items() if kind.jobs_left}
         if not all(kind.amount_timed for kind in kinds.values()):
             return None
@@ -62,8 +62,10 @@ class TimeLeft:
         for position, started in self._started.items():
             name, amount = self._work[position]
             waiting -= pace[name] * amount
-            running.append(max(pace[name] * amount - (self._clock() - started), 0))
-        return max([(waiting + sum(running)) / self._at_once, *running, 0])
+            running.append(pace[name] * amount - (self._clock() - started))
+        if not self._waiting:
+            return max(running, default=0)
+        return max((waiting + sum(max(left, 0) for left in running)) / self._at_once, *running)
 
     def _start_jobs(self) -> None:
         while self._waiting and len(self._started) < self._at_once:
