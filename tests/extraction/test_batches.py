@@ -13,7 +13,7 @@ from trimodal.media.face.decoder import FaceDecoder
 from trimodal.media.speech.decoder import AudioDecoder
 from trimodal.media.text.decoder import TextDecoder
 from trimodal.parallel import Pool
-from trimodal.records import Source
+from trimodal.records import OPEN_END, Source
 
 
 def task(source):
@@ -40,6 +40,14 @@ def test_long_recordings_count_by_their_seconds_and_kinds_take_turns(tmp_path):
         batches = plan_batches(map(task, sources), pool, 60)
     assert [batch.amount for batch in batches] == [3_000_000, 80, 15, 40, 10, 5, 5]
     assert len({batch.kind for batch in batches}) == 3
+
+
+def test_a_span_without_an_end_counts_by_the_seconds_to_the_end_of_its_recording(tmp_path):
+    spans = {"whole": None, "open": ((30.0, OPEN_END),), "closed": ((30.0, 40.0),)}
+    sources = [sound(tmp_path / f"{name}.wav", 80, 16_000, spans=own) for name, own in spans.items()]
+    with Pool(1) as pool:
+        batches = plan_batches(map(task, sources), pool, 60)
+    assert [batch.amount for batch in batches] == [80, 50, 10]
 
 
 def test_small_files_are_not_compared_by_bytes_that_their_compression_decides(tmp_path):

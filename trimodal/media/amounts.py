@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from math import inf
 
 from trimodal.media.archives import opens_quickly
 from trimodal.media.base import Decoder, seconds_within
@@ -32,16 +31,16 @@ def amounts(readings: Sequence[Reading], pool: Pool, stall_seconds: float) -> li
     if len(sources) == 1:  # nothing to order or to estimate
         return [("bytes", sizes[0])]
     seconds = {
-        at: seconds_within(source.spans, None) if source.spans else inf
+        at: seconds_within(source.spans, None) if source.spans else None
         for at, source in enumerate(sources)
         if (source.kind == "video" or (source.kind == "audio" and sizes[at] > LONG_FROM_BYTES))
         and opens_quickly(source)
     }
-    unknown = [at for at in seconds if seconds[at] == inf]
+    unknown = [at for at in seconds if seconds[at] is None]
     for job, found in pool.map_surviving(partial(_probe, stall_seconds), [readings[at] for at in unknown]):
-        seconds[unknown[job]] = found if isinstance(found, float) else 0
+        seconds[unknown[job]] = found if isinstance(found, float) else None
     return [
-        (SECONDS, seconds[at]) if seconds.get(at) else (_byte_unit(source), sizes[at])
+        (SECONDS, length) if (length := seconds.get(at)) else (_byte_unit(source), sizes[at])
         for at, source in enumerate(sources)
     ]
 
