@@ -15,6 +15,7 @@ QUARTER_TURN = np.pi / 2
 CLEAR = 12.0
 """The `clarity` of a face that is plainly one. The landmark network also sees an upright face in one that is upside
 down, but less clearly than this."""
+OUTER_EYE_CORNERS = [33, 263]
 
 _ANCHORS = np.concatenate(
     [
@@ -117,7 +118,8 @@ class Face:
     def of(cls, mesh: np.ndarray, confidence: float, blendshapes: np.ndarray | None = None) -> "Face":
         x, y = mesh[:, 0], mesh[:, 1]
         left, right, top, bottom = x.min(), x.max(), y.min(), y.max()
-        angle = np.arctan2(y[263] - y[33], x[263] - x[33])
+        first, second = OUTER_EYE_CORNERS
+        angle = np.arctan2(y[second] - y[first], x[second] - x[first])
         box = Square((left + right) / 2, (top + bottom) / 2, max(right - left, bottom - top), angle)
         return cls(mesh, box, confidence, blendshapes)
 
@@ -125,6 +127,11 @@ class Face:
     def clarity(self) -> float:
         """The log-odds of its confidence."""
         return math.log(self.confidence / max(1 - self.confidence, 1e-15))
+
+    @property
+    def eye_distance(self) -> float:
+        """Pixels between the outer corners of the eyes."""
+        return math.dist(*self.mesh[OUTER_EYE_CORNERS])
 
     def turn(self, so_far: int) -> int:
         """The clockwise quarter turns by which its picture is off upright. A tilted head does not change that."""

@@ -1,6 +1,6 @@
 """A track as a CSV, and as points drawn on its video."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
@@ -8,7 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from trimodal.media.face.track import BLENDSHAPES, GAZE, PICTURE, POSE, Frame, Track, Watcher
+from trimodal.media.face.track import BLENDSHAPES, GAZE, PICTURE, POSE, Frame, Track
+
+Watcher = Callable[[Frame, np.ndarray], None]
+"""Is shown each frame with its mesh, which is NaN if the frame failed."""
 
 _MEASURES = ("confidence", "quality", *PICTURE, *POSE, *GAZE, *BLENDSHAPES)
 _POINTS = tuple(f"{axis}_{index}" for axis in "xyz" for index in range(478))

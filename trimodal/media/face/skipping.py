@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import cv2
 import numpy as np
 
-from trimodal.media.face.detection import Face, Square
+from trimodal.media.face.detection import OUTER_EYE_CORNERS, Face, Square
 from trimodal.media.face.track import Frame
 from trimodal.media.face.trackers import BuiltInTracker
 
@@ -32,7 +32,6 @@ _PAIRS = {
     (61, 291): 0.03,
 }
 _ENDS, _TOLERATED = np.array(list(_PAIRS)).T, np.array(list(_PAIRS.values()))
-_EYE_CORNERS = [33, 263]
 _EYES_SIDE = 72
 _EYES_CELLS = 24
 _EYES_ROWS = slice(9, 15)
@@ -133,14 +132,14 @@ def _is_near(first: Square, second: Square) -> bool:
 
 def _keeps_expression(before: Face, after: Face) -> bool:
     first, second = (np.linalg.norm(np.subtract(*face.mesh[_ENDS]), axis=1) for face in (before, after))
-    return bool((np.abs(second - first) < _TOLERATED * math.dist(*before.mesh[_EYE_CORNERS])).all())
+    return bool((np.abs(second - first) < _TOLERATED * before.eye_distance).all())
 
 
 def _eyes_agree(frames: Sequence[Frame], before: Face, after: Face) -> bool:
     """Whether the eyes in each frame look like a blend of the first and last: no blink, cut or jolt lies between."""
     parts = np.array([(frame.time - frames[0].time) / (frames[-1].time - frames[0].time) for frame in frames])[:, None]
     start, end = (
-        np.array([*face.mesh[_EYE_CORNERS, :2].mean(axis=0), 0.8 * face.box.side, face.box.angle])
+        np.array([*face.mesh[OUTER_EYE_CORNERS, :2].mean(axis=0), 0.8 * face.box.side, face.box.angle])
         for face in (before, after)
     )
     places = start + parts * (end - start)

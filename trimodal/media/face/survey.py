@@ -266,7 +266,7 @@ class _Entry:
             "turn": turn,
             "size": (width, height),
             "place": np.array([x - width / 2, y - height / 2, face.box.side], np.float32) / width,
-            "mouth": np.float32(math.dist(mesh[13], mesh[14]) / math.dist(mesh[33], mesh[263])),
+            "mouth": np.float32(math.dist(mesh[13], mesh[14]) / face.eye_distance),
             "confidence": np.float32(face.confidence),
             "mesh": mesh.round(2).astype(np.float32),
             "expression": blendshapes.astype(np.float32),
@@ -315,8 +315,7 @@ def _look(image: np.ndarray, face: Face) -> tuple[float, ...]:
     x, y, _ = face.mesh[_MOUTH].sum(axis=0) / len(_MOUTH)
     mouth = _grey(image, Square(x, y, 0.2 * face.box.side, face.box.angle), _MOUTH_PATCH)
     contrast, detail, lips = (cv2.meanStdDev(part)[1].item() for part in (grey, cv2.Laplacian(grey, cv2.CV_16S), mouth))
-    size = math.dist(face.mesh[33], face.mesh[263])
-    return size, cv2.mean(grey)[0] / 255, detail / max(contrast, 1), lips / max(contrast, 1)
+    return face.eye_distance, cv2.mean(grey)[0] / 255, detail / max(contrast, 1), lips / max(contrast, 1)
 
 
 def _grey(image: np.ndarray, part: Square, pixels: int) -> np.ndarray:

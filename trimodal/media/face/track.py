@@ -1,6 +1,6 @@
 """What is known of one face, frame by frame, whether it came from a video or a table; and its aligned crop."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, NamedTuple
 
@@ -80,10 +80,6 @@ class Frame:
     time: float
     image: np.ndarray | None
     """Height x width x RGB bytes; None where the frame was lost."""
-
-
-Watcher = Callable[[Frame, np.ndarray], None]
-"""Is shown each frame with its mesh, which is NaN if the frame failed."""
 
 
 @dataclass(frozen=True, eq=False)
