@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import plain_face
-from benchmarks.harness import DATA, call, main, scratch, show, show_rate, timed, trimodal_command
+from benchmarks.harness import DATA, call, main, scratch, show, show_rate, timed, timed_in_turns, trimodal_command
 from tests.support.clips import encode, images_of, named, painted, plain_track, produce, track_images, write_video
 from trimodal.cache.disk import DiskCache
 from trimodal.cache.models import fetch
@@ -49,19 +49,24 @@ def _race(case: str, videos: list[Path], out: Path) -> None:
     for workers in {1, min(2, len(videos))}:
         trimodal_command("track", *[FACES / "portrait.png", CLIPS[0]][:workers], "--out", out)
     pd.DataFrame({"participant": range(len(videos)), "face": videos}).to_csv(manifest := out / "m.csv", index=False)
-    peers = {count: timed(partial(run_mediapipe, videos, out, count))[0] for count in {1, min(2, len(videos))}}
-    full, _ = timed(partial(trimodal_command, "track", *videos, "--out", out))
-    fast, _ = timed(partial(trimodal_command, "extract", "fast", "--data", manifest, "--set", "diarizer=none"))
+    peers = {
+        f"{count} of `mediapipe`": partial(run_mediapipe, videos, out, count) for count in {1, min(2, len(videos))}
+    }
+    ours = {
+        "track": partial(trimodal_command, "track", *videos, "--out", out),
+        "fast": partial(trimodal_command, "extract", "fast", "--data", manifest, "--set", "diarizer=none"),
+    }
+    seconds = timed_in_turns(peers | ours)
     errors = []
     for video in videos:
         theirs = np.load(out / f"{video.stem}.npz")["arr_0"]
         found = pd.read_csv(out / f"{video.stem}.csv").loc[:, "x_0":"y_477"].to_numpy().reshape(-1, 2, 478).mT
         eyes = np.linalg.norm(theirs[:, 33] - theirs[:, 263], axis=1)
         errors.append(np.nanmean(np.linalg.norm(found - theirs, axis=2).mean(axis=1) / eyes))
-    for count, plain in peers.items():
-        peer = f"against {count} of `mediapipe`"
-        show(f"`track` of {case}, {peer}", plain, full, f"landmarks within {max(errors):.2%} of the eye distance")
-        show(f"`extract fast` of {case}, {peer}", plain, fast)
+    agreement = f"landmarks within {max(errors):.2%} of the eye distance"
+    for peer in peers:
+        show(f"`track` of {case}, against {peer}", seconds[peer], seconds["track"], agreement)
+        show(f"`extract fast` of {case}, against {peer}", seconds[peer], seconds["fast"])
 
 
 def _looped(folder: Path, count: int, seconds: int, size: tuple[int, int]) -> list[Path]:
@@ -87,7 +92,7 @@ def track_folder() -> None:
 
 def track_longer() -> None:
     with scratch() as out:
-        _race("2 videos of 20 s", _looped(out, 2, 20, (360, 288)), out)
+        _race("2 videos of 60 s", _looped(out, 2, 60, (360, 288)), out)
 
 
 def track_large() -> None:
