@@ -1,14 +1,17 @@
 """Counts are held sparse, and give what the same counts give when they are spelt out."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.sparse import csr_array
 
+import trimodal
 from trimodal.heads.ridge import RidgeSolver
 from trimodal.learning.blocks import Block, Part
 from trimodal.learning.scaling import Scaler
 from trimodal.learning.sparse import column_squares, gram, placed, side_by_side
 from trimodal.records import Features
+from trimodal.stats.permutation.data import Components
 
 
 def word_counts(rows, columns):
@@ -57,3 +60,17 @@ def test_a_block_sums_the_counts_of_a_session_by_name():
     np.testing.assert_array_equal(block.values, [[2, 4, 1, 0], [np.nan] * 4, [0, 0, 0, 5]])
     np.testing.assert_array_equal(block.aligned(("c", "z", "a")).values, [[1, 0, 2], [np.nan] * 3, [0, 0, 0]])
     assert block.matrix.nnz == 4
+
+
+@pytest.mark.parametrize("primary", ["weighted", "concatenation"])
+def test_texts_that_share_no_word_add_nothing(tmp_path, in_process, primary):
+    words = [first + second + "x" for first in "bcdf" for second in "aeio"]
+    corpus = trimodal.load(pd.DataFrame({"participant": words, "label": [0, 1] * 8, "transcript": words}))
+    recipe = {"encoders.tfidf": {}, f"fusion.{primary}": {}, "primary": primary, "evidence.permutations": 19}
+    result = trimodal.run(corpus, recipe, tmp_path / "run", overrides={"split": {"repeats": 1, "folds": 2}}, workers=1)
+    np.testing.assert_allclose(result.predictions["probability"], 0.5)
+    np.testing.assert_allclose(trimodal.predict(tmp_path / "run", corpus, workers=1)["probability"], 0.5)
+
+
+def test_counts_without_a_shared_word_have_no_components():
+    assert Components.of(csr_array(np.eye(6)), "counts", np.ones(6, bool)).features.shape == (6, 0)

@@ -75,7 +75,7 @@ class CentredSparse:
         by_column = sparse.csc_array(self.entries)
         is_frequent = np.diff(by_column.indptr) > _FREQUENT * len(self)
         rare, frequent = by_column[:, ~is_frequent], np.flatnonzero(is_frequent)
-        products, step = (rare.tocsr() @ rare.T).toarray(), max(1, _CELLS_AT_ONCE // len(self))
+        products, step = (rare.tocsr() @ rare.T).toarray(), max(1, _CELLS_AT_ONCE // (len(self) or 1))
         for start in range(0, len(frequent), step):
             columns = by_column[:, frequent[start : start + step]].toarray()
             products += columns @ columns.T
