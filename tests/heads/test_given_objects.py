@@ -3,12 +3,14 @@
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import make_column_transformer
-from sklearn.feature_selection import SelectKBest
+from sklearn.feature_selection import SelectKBest, chi2
 from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
@@ -150,3 +152,20 @@ def test_what_cannot_be_saved_is_announced_and_costs_no_result(run, corpus, tmp_
 def test_mistakes_are_named(run, overrides, message):
     with pytest.raises(trimodal.UserError, match=message):
         run(overrides)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"heads.own": make_pipeline(SelectKBest(chi2, k=3), MultinomialNB())},
+        {"heads.own": MultinomialNB(), "heads.own.scale": False},
+    ],
+)
+def test_unscaled_word_counts_are_tfidf_that_is_never_negative(tmp_path, in_process, given):
+    texts = [f"i feel {('fine', 'low')[at % 2]} {('now', 'today', 'again')[at % 3]}" for at in range(24)]
+    corpus = trimodal.load(pd.DataFrame({"participant": range(24), "label": LABELS[:24], "transcript": texts}))
+    recipe = {"encoders.tfidf": {}, "fusion.weighted": {}, **QUICK}
+    result = trimodal.run(corpus, recipe, tmp_path / "run", overrides=given | {"head": "own"}, workers=1)
+    assert auc(result, "text") == 1
+    estimates = trimodal.predict(tmp_path / "run", corpus, workers=1)
+    assert ((estimates["probability"] > 0.5) == estimates["participant"].astype(int) % 2).all()

@@ -112,8 +112,11 @@ class EstimatorObject(EstimatorHead):
 
         estimator = self._given(target.kind != "score").needed()
         piped = any(isinstance(part, Pipeline) for part in (estimator, *estimator.get_params().values()))
-        if scaling == "counts" or (not piped if self.scale is None else self.scale):
+        if not piped if self.scale is None else self.scale:
             return Scaler.fit(values, scaling)
+        if scaling == "counts":  # not centred, since naive Bayes, `chi2` and NMF refuse negative values
+            tfidf = Scaler.fit(values, scaling)
+            return replace(tfidf, centre=np.zeros_like(tfidf.centre))
         dims = values.shape[1]
         return _Unscaled(np.arange(dims), np.nan_to_num(measured_mean(values.astype(float))), np.ones(dims), False)
 
