@@ -162,6 +162,20 @@ def test_the_export_gives_what_torch_gives_at_other_shapes(models, kind):
         np.testing.assert_allclose(exported(inputs), expected, atol=1e-4 * expected.std())
 
 
+@pytest.mark.parametrize("exported", [True, False])
+def test_a_checkpoint_that_is_replaced_while_it_loads_is_not_kept_under_its_old_revision(
+    tmp_path, monkeypatch, exported
+):
+    monkeypatch.setenv("TRIMODAL_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("trimodal.encoders.networks._runs_on_cpu", lambda: exported)
+    save_cbramod(tmp_path / "model", layers=2)
+    model = fetch(ModelRef(str(tmp_path / "model")))
+    save_cbramod(tmp_path / "model", layers=1)
+    with pytest.raises(UserError, match="changed while it was being loaded"):
+        pretrained._cbramod(model, Resources(device="cpu"))
+    assert not list((tmp_path / "cache").rglob("model.onnx"))
+
+
 def test_a_finished_export_needs_neither_torch_nor_braindecode(models, source):
     for kind in ("cbramod", "labram"):
         encode(source, kind, model=models[kind])
