@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from functools import cache
 from importlib import import_module
 from importlib.metadata import EntryPoints, entry_points
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from types import NoneType, UnionType
+from typing import Any, ClassVar, Generic, Self, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
@@ -24,6 +25,23 @@ class Settings(BaseModel):
         if isinstance(table, Mapping) and (unknown := [key for key in table if key not in cls.model_fields]):
             raise ValueError(f"there is no setting '{unknown[0]}'. {suggest(unknown[0], cls.model_fields)}")
         return table
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_numbers(cls, table: Any) -> Any:
+        """TOML has no null, so `none` unsets an optional number. `true` would pass for 1."""
+        if not isinstance(table, Mapping):
+            return table
+        unset = {}
+        for name, field in cls.model_fields.items():
+            given, annotation = table.get(name), field.annotation
+            types = set(get_args(annotation)) if isinstance(annotation, UnionType) else {annotation}
+            if types <= {int, float, NoneType}:
+                if given is True:
+                    raise ValueError(f"'{name}' is not a switch. Give a number.")
+                if NoneType in types and isinstance(given, str) and given == "none":
+                    unset[name] = None
+        return {**table, **unset}
 
     @classmethod
     def parse(cls, table: Any, place: str) -> Self:

@@ -219,8 +219,11 @@ def watch(event, arguments):
             print(event, arguments, file=log)
         raise OSError("no network in this test")
 sys.addaudithook(watch)
-with open(os.environ["CONNECTIONS"], "a") as log:
-    print("watching", file=log)
+def announce():
+    with open(os.environ["CONNECTIONS"], "a") as log:
+        print("watching", file=log)
+announce()
+os.register_at_fork(after_in_child=announce)  # a fork inherits the hook
 """
 
 

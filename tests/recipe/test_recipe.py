@@ -40,3 +40,12 @@ def test_overrides_swap_a_model_and_stop_transcription():
 def test_mistakes_name_the_mend(name, overrides, message):
     with pytest.raises(UserError, match=message):
         Recipe.load(name, overrides)
+
+
+def test_none_turns_off_analyses_that_were_never_on():
+    assert Recipe.load("fast", {"analyses": "none"}).settings.analyses == Recipe.load("fast").settings.analyses
+
+
+def test_true_is_not_taken_for_the_number_one():
+    with pytest.raises(UserError, match="'permutations' is not a switch"):
+        Recipe.load("fast", {"evidence.permutations": True})

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from trimodal.cache.disk import DiskCache, cache_folder, digest, remembered_for_file
-from trimodal.errors import UserError
+from trimodal.errors import MachineError, UserError
 from trimodal.files import new_folder, replacing, write_atomically
 from trimodal.worker import heartbeat
 
@@ -92,6 +92,15 @@ def convert_once(folder: Path, convert: Callable[[Path], None]) -> None:
                     convert(scratch)
                 gc.collect()  # the torch model, gigabytes of it, must go before the converted one is loaded
     os.utime(folder)  # pruning goes by the last use
+
+
+def refuse_if_changed(model: Model) -> None:
+    """A network is kept under the model's revision, which was found before its weights were read."""
+    is_snapshot = model.path.name == model.revision  # of the hub, which never changes one
+    if not is_snapshot and locate(ModelRef(str(model.path))) != model:
+        raise MachineError(
+            f"{model.path}: the model changed while it was being loaded. Leave it unchanged during a run."
+        )
 
 
 def download_failure(ref: ModelRef) -> str | None:

@@ -10,8 +10,8 @@ from typing import Any, Literal
 import numpy as np
 
 from trimodal.cache.disk import cache_folder, digest
-from trimodal.cache.models import Model, ModelRef, convert_once, locate
-from trimodal.errors import MachineError, UserError
+from trimodal.cache.models import Model, convert_once, refuse_if_changed
+from trimodal.errors import UserError
 from trimodal.runtime import OnnxNetwork
 from trimodal.worker import gpu_is_possible, granted_resources, torch_device
 
@@ -54,13 +54,13 @@ def run_or_export(
         if not exportable or not _runs_on_cpu():
             device = torch_device()
             network = in_torch().on_device(device, precision)
-            _refuse_if_changed(model)
+            refuse_if_changed(model)
             return network
 
         def export(scratch: Path) -> None:
             torch_device()  # gives torch this job's threads
             in_torch().export(example, scratch / "model.onnx")
-            _refuse_if_changed(model)
+            refuse_if_changed(model)
 
         folder = cache_folder("exported") / digest([_EXPORT_FORMAT, model.revision, *variant, list(example)])
         convert_once(folder, export)
@@ -92,15 +92,6 @@ def read_config(model: Model, name: str = "config.json") -> dict[str, Any]:
     """One of the model's JSON files; empty if it has none of that name."""
     with loading(model):
         return json.loads((model.path / name).read_bytes()) if (model.path / name).is_file() else {}
-
-
-def _refuse_if_changed(model: Model) -> None:
-    """A network is kept under the model's revision, which was found before its weights were read."""
-    is_snapshot = model.path.name == model.revision  # of the hub, which never changes one
-    if not is_snapshot and locate(ModelRef(str(model.path))) != model:
-        raise MachineError(
-            f"{model.path}: the model changed while it was being loaded. Leave it unchanged during a run."
-        )
 
 
 def _runs_on_cpu() -> bool:

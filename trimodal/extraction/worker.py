@@ -76,6 +76,7 @@ def run_tasks(tasks: Sequence[Task], stall_seconds: float) -> list[Encoded]:
             for key in reading.sinks:
                 by_encoder[id(reading.task.encoders[key])].append((reading, key))
         is_finished = all(_finish(fed) for fed in by_encoder.values())
+        _check_models(tasks)  # they are loaded on first use, so one may have been replaced by then
     if not is_finished:  # find whose fault it is
         return [encoded for task in tasks for encoded in run_tasks([task], stall_seconds)]
     return [reading.store() for reading in readings]

@@ -114,7 +114,7 @@ def side_by_side(matrices: Sequence[Matrix]) -> Matrix:
     return CentredSparse(
         sparse.hstack([one.entries for one in parts], "csr"),
         np.hstack([one.marks for one in parts]),
-        sparse.block_diag([one.centres for one in parts]).toarray(),
+        sparse.block_diag([sparse.coo_array(one.centres) for one in parts]).toarray(),
     )
 
 

@@ -76,7 +76,8 @@ def _merged(base: Mapping[str, Any], changes: Mapping[str, Any], place: tuple[st
             from trimodal.heads.given import table_of  # the command line has no objects, and must start quickly
 
             value = table_of(value, here[0]) or value
-        if value is None or ((value == "none" or value is False) and (is_component or isinstance(old, dict))):
+        is_table = is_component or isinstance(old, dict) or here == ("analyses",)
+        if value is None or ((value == "none" or value is False) and is_table):
             if old is None and len(here) == 2 and is_component:
                 raise UserError(f"{'.'.join(here)}: the recipe has no such table to remove. {suggest(key, base)}")
             merged.pop(key, None)

@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from trimodal.cache.models import Model, ModelRef, fetch
 from trimodal.encoders.networks import Network, layer_numbers, read_config, run_or_export
@@ -32,13 +32,6 @@ class Whisper(WindowedEncoder):
     halve_after: int | None = Field(None, ge=1)
     """Layers beyond this one read the means of pairs of frames, which halves their work. With `none`, or by default, no
     layer does."""
-
-    @field_validator("halve_after", mode="before")
-    @classmethod
-    def _read_layer(cls, layer: Any) -> Any:
-        if isinstance(layer, bool):  # it would pass for the first layer
-            raise ValueError("it is not a switch. Give a layer's number, such as 3, or none.")
-        return None if layer == "none" else layer
 
     def models(self) -> list[ModelRef]:
         return [ModelRef(self.model)]

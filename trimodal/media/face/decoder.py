@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from trimodal.cache.models import ModelRef
 from trimodal.errors import UnusableError, raise_if_machine_failed
@@ -41,11 +41,6 @@ class FaceDecoder(Decoder):
     """The fewest frames a second that the `built_in` tracker measures while a face is calm. It measures more around
     blinks and quick movements, and interpolates the rest. `none` measures every frame, as does any recipe with a face
     encoder other than `behaviour`."""
-
-    @field_validator("rate", mode="before")
-    @classmethod
-    def _read_none(cls, rate: Any) -> Any:
-        return None if rate == "none" else rate  # TOML has no null
 
     def models(self, source: Source) -> list[ModelRef]:
         return [FACE_MODEL] if source.kind == "video" else []

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from trimodal.cache.disk import cache_folder
-from trimodal.cache.models import ModelRef, convert_once, fetch
+from trimodal.cache.models import Model, ModelRef, convert_once, fetch, refuse_if_changed
 from trimodal.errors import UserError, suggest
 from trimodal.media.speech.audio import RATE, Audio, quietest
 from trimodal.media.text.turns import Turn
@@ -133,11 +133,11 @@ def _folder(ref: ModelRef) -> Path:
             raise UserError(f"{model.path}: there is no tokenizer.json. Copy it in from the original checkpoint.")
         return model.path
     converted = cache_folder("models") / f"ctranslate2-{model.revision}"
-    convert_once(converted, partial(_convert, model.path))
+    convert_once(converted, partial(_convert, model))
     return converted
 
 
-def _convert(checkpoint: Path, target: Path) -> None:
+def _convert(whisper: Model, target: Path) -> None:
     from ctranslate2.converters import TransformersConverter
     from transformers import AutoFeatureExtractor, AutoTokenizer
     from transformers.utils.logging import disable_progress_bar
@@ -152,12 +152,14 @@ def _convert(checkpoint: Path, target: Path) -> None:
             return model
 
     disable_progress_bar()
+    checkpoint = whisper.path
     try:
         StrictConverter(str(checkpoint)).convert(str(target), force=True)
         AutoTokenizer.from_pretrained(checkpoint).backend_tokenizer.save(str(target / "tokenizer.json"))
         AutoFeatureExtractor.from_pretrained(checkpoint).save_pretrained(target)
     except Exception as error:  # each library on the way has errors of its own
         raise _unloadable(checkpoint, error) from None
+    refuse_if_changed(whisper)
 
 
 def _unloadable(folder: str | Path, error: Exception) -> UserError:
