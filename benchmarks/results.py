@@ -44,7 +44,7 @@ STUDIES = [
         plain_baselines.eeg,
         "Balanced accuracy 0.956 (CBraMod's paper), for windows of the full recordings of ten test people. "
         "We have it at second hand, with a rerun that got 0.893",
-        7,
+        8,
     ),
     Study(
         "pdch",
@@ -77,7 +77,7 @@ STUDIES = [
         "macro_f1",
         plain_baselines.eeg,
         "None that we could check for these 60 s excerpts",
-        5,
+        6,
     ),
 ]
 

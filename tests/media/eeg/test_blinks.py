@@ -1,6 +1,7 @@
 """Simulated blinks in real EEG, from which its authors removed the real ones."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,10 @@ from threadpoolctl import threadpool_limits
 
 from tests.support import eeg_replicas as replicas
 from tests.support.eeg_signals import SITES, blinks, by_name, decode, encode, in_file_order, noise, write_fif
+from trimodal.media.eeg.blinks import without_blinks
 from trimodal.media.eeg.butterworth import forward_and_backward
+from trimodal.media.eeg.ica import component_following
+from trimodal.records import Source
 from trimodal.results.saved_model import SavedModel
 
 RATE = 125
@@ -86,6 +90,31 @@ def test_blinks_go_from_stretches_with_steps_between_them_and_from_a_long_record
     cleaned = in_file_order(decode(replicas.brainvision(tmp_path / "a.vhdr", clean + added, markers)))
     assert left_over(cleaned, clean, added) < 0.04
     assert left_over(cleaned[:, -2500:], clean[:, -2500:], added[:, -2500:]) < 0.1
+
+
+def test_rounding_does_not_change_how_real_blinks_are_removed(shared):
+    corrected = 0
+    for path in sorted((shared / "data" / "mumtaz").glob("*EO.edf"))[::2]:
+        (chunk,) = decode(Source("eeg", path), remove_blinks=False)
+        rounded = chunk.samples * np.random.default_rng(0).normal(1, 1e-7, chunk.samples.shape)
+        (one,), (other,) = (without_blinks([replace(chunk, samples=samples)]) for samples in (chunk.samples, rounded))
+        np.testing.assert_allclose(one.samples, other.samples, rtol=0, atol=0.05)
+        corrected += bool(one.blinks)
+    assert corrected > 20
+
+
+def test_the_component_is_one_of_scikit_learn_s_and_none_follows_a_mixture():
+    from sklearn.decomposition import FastICA
+
+    rng = np.random.default_rng(0)
+    sources, mixing = rng.laplace(size=(6, 4000)), rng.standard_normal((6, 6))
+    samples = mixing @ sources
+    weights, pattern = component_following(sources[0] + 0.5 * sources[1], samples, 0.7)
+    theirs = FastICA(random_state=0).fit_transform(samples.T).T
+    assert np.abs(np.corrcoef(weights @ samples, theirs)[0, 1:]).max() > 0.995
+    assert abs(np.corrcoef(pattern, mixing[:, 0])[0, 1]) > 0.995
+    assert weights @ pattern == pytest.approx(1)
+    assert component_following(sources.sum(axis=0), samples, 0.7) is None
 
 
 def test_a_model_of_the_first_release_keeps_its_preprocessing():

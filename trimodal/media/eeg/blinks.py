@@ -1,6 +1,5 @@
-"""Removing blinks with MNE's ICA, fitted on the recording itself. The signal between blinks stays as it is."""
+"""Removing blinks with an ICA of the recording itself. The signal between blinks stays as it is."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from trimodal.media.eeg.butterworth import forward_and_backward
 from trimodal.media.eeg.chunks import EegChunk
+from trimodal.media.eeg.ica import component_following
 from trimodal.worker import heartbeat
 
 _FEWEST_CHANNELS = 8
@@ -23,7 +23,6 @@ _SOUND_BETWEEN = (0.02, 8)
 _BLINK_MICROVOLTS = 40
 _BLINK_DEVIATIONS = 5
 _REBOUND_DEVIATIONS = 4
-_MOST_COMPONENTS = 15
 _MOST_FITTED_SAMPLES = 4000
 _LEAST_CORRELATION = 0.7
 _MARGIN_SECONDS = 0.3
@@ -130,14 +129,14 @@ class _View:
         extreme = np.abs(samples).max(axis=0)
         step = max(int(self._rate // 50), len(extreme) // _MOST_FITTED_SAMPLES, 1)
         kept = np.flatnonzero(extreme <= 3 * np.median(extreme[peaks]))[::step]  # without movements far above blinks
-        weights, patterns = _ica(samples[:, kept])
-        correlations = np.corrcoef(self._eyes[kept], weights @ samples[:, kept])[0, 1:]
-        best = int(np.abs(correlations).argmax())
-        strongest = self._first.names[self.rows[np.abs(patterns[best] - np.median(patterns[best])).argmax()]]
-        if not abs(correlations[best]) >= _LEAST_CORRELATION or not _over_the_eye(strongest, _LEFT + _RIGHT):
+        if (found := component_following(self._eyes[kept], samples[:, kept], _LEAST_CORRELATION)) is None:
+            return None
+        weights, pattern = found
+        strongest = self._first.names[self.rows[np.abs(pattern - np.median(pattern)).argmax()]]
+        if not _over_the_eye(strongest, _LEFT + _RIGHT):
             return None
         whole = np.zeros((2, len(self._samples)))
-        whole[:, self.rows] = weights[best], patterns[best]
+        whole[:, self.rows] = weights, pattern
         return _Component(*whole)
 
     def corrected(self, component: _Component) -> list[list[EegChunk]]:
@@ -156,19 +155,6 @@ class _View:
             spans = [(one.start * self._step, one.stop * self._step) for one in found]
             block.append(_subtracted(stretch, component, spans) if spans else stretch)
         return block
-
-
-def _ica(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Components x channels, twice: the weights and the patterns."""
-    import mne
-
-    variances = np.linalg.eigvalsh(np.cov(samples))
-    count = int(np.clip((variances > 1e-6 * variances[-1]).sum(), 2, _MOST_COMPONENTS))
-    raw = mne.io.RawArray(samples * 1e-6, mne.create_info(len(samples), _WORKING_RATE, "eeg"), verbose="error")
-    ica = mne.preprocessing.ICA(count, rng=0, max_iter=50, fit_params={"tol": 1e-3}, verbose="error")
-    with warnings.catch_warnings(action="ignore"):  # the blinks' component settles long before the weak ones do
-        ica.fit(raw, verbose="error")
-    return ica.unmixing_matrix_ @ ica.pca_components_[:count], ica.get_components().T
 
 
 def _subtracted(stretch: list[EegChunk], component: _Component, spans: list[tuple[int, int]]) -> list[EegChunk]:

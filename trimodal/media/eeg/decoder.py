@@ -35,7 +35,7 @@ _ZERO_BELOW_AMPLITUDE = 0.2
 class EegDecoder(Decoder, FileSettings):
     """Gives the stretches that were recorded and are not marked bad. Each encoder filters and references for itself."""
 
-    version: ClassVar[int] = 3
+    version: ClassVar[int] = 4
     thread_safe: ClassVar[bool] = False  # MNE's warning filters and log level belong to the whole process
 
     gain: PositiveFloat | Literal["auto", "unknown"] = "auto"
