@@ -86,7 +86,7 @@ def speed() -> None:
     """CPU time of decoding and `bandpower`, for one recording. It runs first, so that it sees the import."""
     blinking = [path for path in _MUMTAZ if path.stem.endswith("EO")][:24]
     _milliseconds(blinking[:1], remove=False)
-    print(f"the first four recordings, which import the peak finder: {4 * _milliseconds(blinking[:4], remove=True):.0f} ms")
+    print(f"the first four recordings, with their imports: {4 * _milliseconds(blinking[:4], remove=True):.0f} ms")
     for name, paths in (("eegmat", _EEGMAT[:24]), ("mumtaz, eyes open", blinking)):
         print(f"{name}: {_milliseconds(paths, False):.0f} ms without, {_milliseconds(paths, True):.0f} ms with")
 

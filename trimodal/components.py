@@ -32,7 +32,7 @@ class Settings(BaseModel):
         """TOML has no null, so `none` unsets an optional number. `true` would pass for 1."""
         if not isinstance(table, Mapping):
             return table
-        unset = {}
+        unset: dict[str, None] = {}
         for name, field in cls.model_fields.items():
             given, annotation = table.get(name), field.annotation
             types = set(get_args(annotation)) if isinstance(annotation, UnionType) else {annotation}
