@@ -1,5 +1,7 @@
 """A glance at a video, which tells whether it is worth decoding whole to compare its movement with another's."""
 
+from functools import lru_cache
+
 import cv2
 import numpy as np
 
@@ -13,9 +15,16 @@ _CELLS = 16
 
 def grey_cells(image: np.ndarray, side: int) -> np.ndarray:
     """The brightness of side x side cells of an RGB picture, in standard deviations from their mean."""
-    grey = cv2.resize(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), (8 * side, 8 * side), interpolation=cv2.INTER_AREA)
-    cells = grey.reshape(side, 8, side, 8).mean(axis=(1, 3)).ravel()
+    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+    cells = (_averaging(grey.shape[0], side) @ grey @ _averaging(grey.shape[1], side).T).ravel()
     return (cells - cells.mean()) / max(cells.std(), 1)
+
+
+@lru_cache(maxsize=8)
+def _averaging(pixels: int, cells: int) -> np.ndarray:
+    """Cells x pixels: each pixel's share of each cell. OpenCV's area resizing takes twice as long."""
+    edges = np.linspace(0, pixels, cells + 1)
+    return np.diff((edges[:, None] - np.arange(pixels)).clip(0, 1), axis=0).astype(np.float32) * (cells / pixels)
 
 
 def glance(source: Source) -> dict[str, np.ndarray]:
