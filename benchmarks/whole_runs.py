@@ -136,8 +136,11 @@ def _write_looped_video(path: Path, images: Sequence[np.ndarray], minutes: int, 
 
 
 def write_interviews(folder: Path, people: int, minutes: int) -> None:
-    """Real clips, looped: video of 640 x 512 at 30 frames a second, and speech throughout. The words are random."""
-    voices = pd.read_csv(DATA / "ravdess" / "manifest.csv").groupby("participant")["speech"]
+    """Real clips, looped: video of 640 x 512 at 30 frames a second, and speech throughout. The words are random.
+
+    Each actor keeps to one mood, since alternating moods can be taken for two speakers.
+    """
+    voices = pd.read_csv(DATA / "ravdess" / "manifest.csv").query("label == 0").groupby("participant")["speech"]
     clips, rows = sorted((DATA / "grid").glob("*.mpg")), []
     for number, clip, (_, own) in zip(range(people), cycle(clips), voices, strict=False):
         images = [cv2.resize(image, (640, 512)) for image in images_of(clip)]
@@ -159,9 +162,9 @@ def daic_size() -> None:
         write_interviews(folder, people, DAIC_MINUTES)
         run = ["run", "fast", "--set=media.face.rate=none", "--data", folder, "--out", folder / "run"]
         seconds, peak = watched(sys.executable, "-m", "trimodal", *run)
+        hours = seconds * DAIC_INTERVIEWS / people / 3600
+        print(f"| {people} interviews | {seconds:.0f} s | {peak / 2**30:.1f} GB | {hours:.1f} hours for all |")
         _check_nothing_is_excluded(folder / "run")
-    hours = seconds * DAIC_INTERVIEWS / people / 3600
-    print(f"| {people} interviews | {seconds:.0f} s | {peak / 2**30:.1f} GB | {hours:.1f} hours for all |")
 
 
 if __name__ == "__main__":
