@@ -51,8 +51,11 @@ def test_layers_beyond_halve_after_read_pairs_of_frames_at_any_length(tmp_path):
 
 def test_halving_is_turned_off_by_none_and_is_no_switch():
     assert Recipe.load("fast", {"encoders.whisper.halve_after": "none"}).encoders["whisper"] == Whisper()
-    for switch in (True, False):
-        with pytest.raises(UserError, match=r"encoders\.whisper.*halve_after"):
+    for switch, cause in (
+        (True, ": 'halve_after' is not a switch"),
+        (False, r"\.halve_after: .*greater than or equal to 1"),
+    ):
+        with pytest.raises(UserError, match=r"encoders\.whisper" + cause):
             Recipe.load("fast", {"encoders.whisper.halve_after": switch})
 
 
